@@ -60,12 +60,6 @@ def export(folder, segments, *arguments):
     return main(list(map(str, command)))
 
 
-@pytest.fixture
-def scan(tmp_path):
-    write_series(tmp_path / "ct")
-    return read_scan(tmp_path / "ct")
-
-
 @pytest.mark.parametrize("kind", SERIES)
 def test_mask_to_contour_to_mask_is_exact(tmp_path, kind):
     SERIES[kind](tmp_path)

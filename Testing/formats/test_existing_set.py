@@ -12,11 +12,10 @@ from pydicom.tag import Tag
 from HNMultiAtlasLib.formats import tags
 from HNMultiAtlasLib.formats.dicom.index import index_files
 from HNMultiAtlasLib.formats.export import write_rtstruct
-from HNMultiAtlasLib.formats.scan import read_scan
 from HNMultiAtlasLib.pipeline.outputs import Outputs
 from HNMultiAtlasLib.support.errors import InputError
 from Testing.formats import builders as build
-from Testing.formats.builders import block, rectangle, segment, write_series
+from Testing.formats.builders import block, rectangle, segment
 from Testing.formats.test_dicom_export import export, parotid
 from Testing.pipeline.test_outputs import RESULT
 
@@ -50,12 +49,6 @@ def dciodvfy_errors(path):
 
 def body(name="External"):
     return segment(name, block(z=(0, 10)), tags={tags.ROI_TYPE: tags.encode("EXTERNAL")})
-
-
-@pytest.fixture
-def scan(tmp_path):
-    write_series(tmp_path / "ct")
-    return read_scan(tmp_path / "ct")
 
 
 @pytest.mark.parametrize(

@@ -6,19 +6,24 @@ import pytest
 
 from HNMultiAtlasLib.formats import codec
 from HNMultiAtlasLib.scene import job, job_folder
-from HNMultiAtlasLib.scene.bridge import bring_in
-from HNMultiAtlasLib.scene.drafts import packed_drafts, remember
 from HNMultiAtlasLib.scene.job import Child
+from Testing.host.clinician import Clinician
 from Testing.host.fixtures import *  # noqa: F403
+from Testing.panel.correcting import ORGAN, deliver
 
 
 @pytest.fixture
 def contoured(user, ct, phantom_result):
     """The segmentation that Apply makes of the phantom, without waiting for the engine."""
-    delivery = bring_in(phantom_result, ct)
-    remember(delivery, packed_drafts(phantom_result))
-    user.session.deliver(delivery)
-    return delivery.segmentation
+    return deliver(user, phantom_result, ct)
+
+
+@pytest.fixture
+def doctor(user, contoured):
+    """A clinician who has one of its organs open in the Segment Editor."""
+    doctor = Clinician(user)
+    doctor.open(ORGAN)
+    return doctor
 
 
 @pytest.fixture

@@ -9,49 +9,16 @@ from scipy import ndimage
 from HNMultiAtlasLib.formats.scan import PHANTOM_KEY, Scan
 from HNMultiAtlasLib.imaging.masks import dice
 from HNMultiAtlasLib.pipeline.outputs import Outputs
-from HNMultiAtlasLib.scene import segments
-from HNMultiAtlasLib.scene.bridge import bring_in
-from HNMultiAtlasLib.scene.drafts import packed_drafts, remember
 from Testing.host import scenes
 from Testing.host.clinician import Clinician
 from Testing.host.pythonqt import native
-
-ORGAN = "Parotid_L"
-LOGIC = slicer.vtkSlicerSegmentationsModuleLogic
-
-
-def contour(user, result, ct, node=None):
-    delivery = bring_in(result, ct, node)
-    remember(delivery, packed_drafts(result))
-    user.session.deliver(delivery)
-
-
-@pytest.fixture
-def doctor(user, ct, phantom_result):
-    contour(user, phantom_result, ct)
-    doctor = Clinician(user)
-    doctor.open(ORGAN)
-    return doctor
-
-
-def filled(voxels):
-    return np.flatnonzero(voxels.any((1, 2))).tolist()
-
-
-def grown(voxels):
-    return ndimage.binary_dilation(voxels, axes=(1, 2))
-
-
-def enlarge_two_slices(doctor):
-    """Returns the slices, and the organ as the doctor has it in mind."""
-    wanted, rows = grown(doctor.voxels()), filled(doctor.voxels())
-    chosen = [rows[len(rows) // 3], rows[2 * len(rows) // 3]]
-    doctor.redraw(chosen, wanted)
-    return chosen, wanted
-
-
-def status(doctor, organ=ORGAN):
-    return LOGIC.GetSegmentStatus(doctor.node.GetSegmentation().GetSegment(organ))
+from Testing.panel.correcting import (
+    ORGAN,
+    deliver,
+    enlarge_two_slices,
+    filled,
+    grown,
+)
 
 
 def test_spreading_keeps_the_drawn_slices_lists_the_moved_ones_and_is_one_undo_step(doctor, host):
@@ -164,7 +131,7 @@ def test_a_slice_marked_as_right_stays_and_saves_the_organ_from_a_new_run(
     right = filled(draft)[len(filled(draft)) // 2]
     doctor.go_to(right)
     doctor.click("keep")
-    contour(user, phantom_result, ct, doctor.node)
+    deliver(user, phantom_result, ct, doctor.node)
     doctor.open(ORGAN)
     assert doctor.kept() == [right]
     assert len(doctor.node.GetAttributeNames()) == len(user.session.rows)
@@ -210,51 +177,6 @@ def test_neither_the_wheel_nor_a_key_changes_a_contour_after_a_drag(doctor, user
     user.press(QtCore.Qt.Key_Space, QtCore.Qt.NoModifier)
     assert doctor.voxels().sum() == looser.sum() > dragged.sum()
     assert doctor.host.window.view.hasFocus()
-
-
-@pytest.mark.parametrize("change", ["brush", "neighbour", "spreading", "slider"])
-def test_any_change_ends_an_approval_and_undo_brings_it_back(doctor, host, change):
-    enlarge_two_slices(doctor)
-    doctor.approve()
-    assert doctor.row()["Status"] == "Approved" and status(doctor) == LOGIC.Completed
-    if change == "brush":
-        host.editor.stroke(grown(doctor.voxels()))
-    elif change == "neighbour":
-        stroke = np.roll(doctor.voxels(), 3, axis=1)
-        host.editor.node.SetOverwriteMode(host.editor.node.OverwriteAllSegments)
-        host.editor.setCurrentSegmentID("Brainstem")
-        host.editor.stroke(stroke)
-    elif change == "spreading":
-        doctor.click("spread")
-    else:
-        list(doctor.drag(15))
-    assert doctor.row(ORGAN)["Status"] == "Edited" and status(doctor) == LOGIC.InProgress
-    host.editor.undo()
-    assert doctor.row(ORGAN)["Status"] == "Approved" and status(doctor) == LOGIC.Completed
-    host.editor.redo()
-    assert doctor.row(ORGAN)["Status"] == "Edited"
-
-
-def test_an_approval_is_withdrawn_by_the_button_or_by_slicers_flag(doctor):
-    doctor.approve()
-    doctor.click("withdraw")
-    assert doctor.row()["Status"] == "Draft"
-    doctor.approve()
-    LOGIC.SetSegmentStatus(doctor.node.GetSegmentation().GetSegment(ORGAN), LOGIC.Flagged)
-    assert doctor.row()["Status"] == "Draft" and status(doctor) == LOGIC.Flagged
-
-
-def test_an_organ_that_is_shifted_on_the_ct_is_no_longer_approved(doctor):
-    doctor.approve()
-    transform, shift = (
-        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode"),
-        vtk.vtkTransform(),
-    )
-    shift.Translate(8, 0, 0)
-    transform.SetMatrixTransformToParent(shift.GetMatrix())
-    doctor.node.SetAndObserveTransformNodeID(transform.GetID())
-    doctor.node.HardenTransform()
-    assert doctor.row()["Status"] != "Approved" and status(doctor) == LOGIC.InProgress
 
 
 def test_the_table_says_how_much_of_the_organ_was_changed(doctor, user):
@@ -321,15 +243,6 @@ def test_contours_from_a_file_are_spread_even_if_edited_before_the_panel_saw_the
     assert dice(doctor.voxels(), wanted) > dice(drawn, wanted) + 0.05
 
 
-def test_a_hand_drawn_organ_can_be_approved_but_not_spread(user, ct, phantom):
-    node = scenes.add_segmentation(ct, {"Brainstem": phantom.masks["Brainstem"]})
-    user.choose(user.section("Contour").ui.output, node)
-    doctor = Clinician(user)
-    assert "no atlas draft" in user.read(doctor.ui.reason) and not doctor.ui.spread.enabled
-    doctor.click("approve")
-    assert doctor.row("Brainstem")["Status"] == "Approved"
-
-
 def test_spreading_follows_the_ct_under_a_transform_and_stops_if_the_two_part(doctor, user, ct):
     chosen, wanted = enlarge_two_slices(doctor)
     transform, turn = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode"), vtk.vtkTransform()
@@ -364,41 +277,3 @@ def test_a_ct_stored_in_sagittal_slices_is_corrected_in_axial_ones(user, phantom
     doctor.click("spread")
     assert (doctor.voxels()[:, level] == stroke[:, level]).all()
     assert doctor.voxels()[:, level + 1].sum() > draft[:, level + 1].sum()
-
-
-def scene_state(host):
-    nodes = [host.scene.GetNthNode(n) for n in range(host.scene.GetNumberOfNodes())]
-    return {node.GetID(): node.GetMTime() for node in nodes}, [
-        (segments.version(node, one), node.GetAttributeNames())
-        for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-        for one in segments.segment_ids(node)
-    ]
-
-
-def test_refreshing_leaves_all_that_is_due_in_the_scene_to_the_session(doctor, user, host, phantom):
-    doctor.approve()
-    host.editor.stroke(grown(doctor.voxels()))
-    host.editor.setCurrentSegmentID("Brainstem")
-    doctor.ui.shading.setChecked(True)
-    doctor.node.RemoveNodeReferenceIDs(doctor.node.GetReferenceImageGeometryReferenceRole())
-    before = scene_state(host)
-    user.panel.refresh()
-    assert scene_state(host) == before and status(doctor) == LOGIC.Completed
-    host.process_events()
-    assert status(doctor) == LOGIC.InProgress and user.session.selected == "Brainstem"
-    assert segments.volume_of(doctor.node) and user.session.shading.node
-    settled = scene_state(host)
-    user.panel.update()
-    assert scene_state(host) == settled
-
-
-def test_only_the_segment_that_changed_is_read_again(doctor, user, host, monkeypatch):
-    doctor.open("Brainstem")
-    doctor.approve()
-    doctor.open(ORGAN)
-    stroke, read, real = grown(doctor.voxels()), [], segments.segment_mask
-    monkeypatch.setattr(segments, "segment_mask", lambda *a: read.append(a[1]) or real(*a))
-    user.panel.update()
-    assert read == []
-    host.editor.stroke(stroke)
-    assert doctor.row()["Status"] == "Edited" and set(read) == {ORGAN}
