@@ -3,7 +3,6 @@
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from HNMultiAtlasLib.imaging.body import Body
 from HNMultiAtlasLib.imaging.filters import blur
@@ -61,6 +60,8 @@ class ScanFaults:
         wall_points = around.points(np.argwhere(walls[slices])[:, ::-1])
         near = np.zeros(mask.shape, bool)
         if len(wall_points) * box.spacing[0] * box.spacing[2] > WALL_AREA_MM2:
+            from scipy.spatial import KDTree  # slow to import, and few scans are cut
+
             points = box.points(np.argwhere(mask)[:, ::-1])
             distances, _ = KDTree(wall_points).query(points, distance_upper_bound=WALL_REACH_MM)
             near[mask] = np.isfinite(distances)

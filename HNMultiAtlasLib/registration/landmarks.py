@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 import SimpleITK as sitk
-from scipy.spatial.transform import Rotation
 
 from HNMultiAtlasLib.anatomy.catalogue import organ_of
 from HNMultiAtlasLib.imaging.body import Atlas, Landmarks
@@ -72,6 +71,8 @@ def fit_landmarks(fixed: Landmarks, moving: Landmarks) -> sitk.AffineTransform:
 
 
 def _similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    from scipy.spatial.transform import Rotation  # slow to import, and most runs use no landmarks
+
     widths = [np.linalg.svd(points, compute_uv=False)[1] for points in (source, target)]
     if min(widths) / np.sqrt(len(source)) < MIN_WIDTH_MM:
         raise InputError("The landmarks lie on one line: add one away from it, such as the chin.")

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from HNMultiAtlasLib.imaging.appearance import tone
 from HNMultiAtlasLib.imaging.filters import blur
@@ -134,8 +133,10 @@ def without_streaks(stack: Stack) -> Stack:
     disturbed, calm = judged[is_disturbed], judged[~is_disturbed]
     if not disturbed.size:
         return stack
-    bridge = make_interp_spline(calm, surprise[calm].clip(*SOFT_TISSUE_HU), k=1)
-    mended = expected[disturbed] + bridge(disturbed.clip(calm[0], calm[-1]))
+    shares = [np.interp(disturbed, calm, one) for one in np.eye(len(calm))]
+    mended = expected[disturbed] + np.tensordot(
+        shares, surprise[calm].clip(*SOFT_TISSUE_HU), (0, 0)
+    )
     target = stack.target.copy()
     target[disturbed] = np.where(soft[disturbed], mended, target[disturbed])
     return replace(stack, target=target)
