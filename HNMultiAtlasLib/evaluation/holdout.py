@@ -10,7 +10,7 @@ from HNMultiAtlasLib.evaluation.cache import Cache
 from HNMultiAtlasLib.formats.case import Case
 from HNMultiAtlasLib.formats.case_search import find_cases
 from HNMultiAtlasLib.library.importing import Labelled, read_labelled, refuse_mixing
-from HNMultiAtlasLib.library.key import Key, identifies
+from HNMultiAtlasLib.library.key import Key, identifies, plain_id
 from HNMultiAtlasLib.library.layout import is_whole, seal
 from HNMultiAtlasLib.library.manifest import CaseRecord, Manifest
 from HNMultiAtlasLib.library.screening.copies import Copies
@@ -178,10 +178,10 @@ class _Patients:
             return self._known[case.record.scan]
         sketch = make_sketch(case.atlas, self._frame)
         original = self._copies.original_of(sketch) if sketch else None
-        patient = self._known.get(patient_id) or original or case.record.patient
+        patient = self._known.get(plain_id(patient_id)) or original or case.record.patient
         self._known[case.record.scan] = patient
         if identifies(patient_id):
-            self._known[patient_id] = patient
+            self._known[plain_id(patient_id)] = patient
         if sketch:
             self._copies.add(patient, sketch)
         return patient

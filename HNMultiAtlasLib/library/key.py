@@ -27,6 +27,11 @@ def identifies(patient_id: str) -> bool:
     return not _PLACEHOLDER.fullmatch(re.sub(r"[\W_]", "", patient_id).strip("0").casefold())
 
 
+def plain_id(patient_id: str) -> str:
+    """For comparing: archives differ in case and leading zeros."""
+    return patient_id.strip().lstrip("0").casefold()
+
+
 @dataclass(frozen=True)
 class Origin:
     source: str
@@ -64,7 +69,10 @@ class Key:
     def patient(self, patient_id: str) -> str | None:
         if not identifies(patient_id):
             return None
-        return next((o.patient for o in self.origins.values() if o.patient_id == patient_id), None)
+        theirs = (
+            o for o in self.origins.values() if plain_id(o.patient_id) == plain_id(patient_id)
+        )
+        return next((origin.patient for origin in theirs), None)
 
     @property
     def is_beside(self) -> bool:

@@ -93,7 +93,7 @@ class Outputs:
                 seal(path)
             masks = [segment.mask for segment in segments]
             probabilities = [found.probability for found in result.organs.values()]
-            for folder, names in self._folders(scan, list(result.organs)):
+            for folder, names in self._folders(scan, list(result.organs), segments):
                 images = masks if folder.path == self.masks else probabilities
                 for name, image in zip(names, images, strict=True):
                     folder.write(staged(folder.file(name)), image, result.grid)
@@ -130,7 +130,7 @@ class Outputs:
 
             yield staged
             self._check_places(scan, organs, segments)  # Someone may have saved meanwhile.
-            for folder, names in self._folders(scan, organs):
+            for folder, names in self._folders(scan, organs, segments):
                 for path in folder.strays(names):
                     path.unlink()
 
@@ -144,15 +144,19 @@ class Outputs:
             notes += export.write_dicom_seg(staged(self.dicom_seg), segments, scan)
         return tuple(dict.fromkeys(notes))
 
-    def _folders(self, scan: Scan, organs: list[str]) -> list[tuple[MaskFolder, list[str]]]:
+    def _folders(
+        self, scan: Scan, organs: list[str], segments: Sequence[Segment]
+    ) -> list[tuple[MaskFolder, list[str]]]:
         """Each with the names of its images."""
-        template = chosen_template(self.template)
-        structures = [row.name for row in template.rows] if template else organs
+        structures = organs
+        if template := chosen_template(self.template):
+            carried = segments[len(template.rows) :]
+            structures = [*(row.name for row in template.rows), *(one.id for one in carried)]
         wanted = (self.masks, structures), (self.probabilities, organs)
         return [(MaskFolder(path, scan), names) for path, names in wanted if path]
 
     def _check_places(self, scan: Scan, organs: list[str], segments: Sequence[Segment]) -> None:
-        folders = self._folders(scan, organs)
+        folders = self._folders(scan, organs, segments)
         paths = [*filter(None, [self.segmentation, self.rtstruct, self.dicom_seg, self.report])]
         paths += (folder.file(name) for folder, names in folders for name in names)
         if self.result:

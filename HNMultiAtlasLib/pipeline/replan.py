@@ -19,10 +19,11 @@ from HNMultiAtlasLib.formats.scan import Scan
 from HNMultiAtlasLib.formats.segment import Segment
 from HNMultiAtlasLib.formats.structure_template import StructureTemplate, chosen_template
 from HNMultiAtlasLib.imaging.body import prepare
-from HNMultiAtlasLib.imaging.external import external
+from HNMultiAtlasLib.imaging.external import external, without_holes
 from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.imaging.grid import Grid
-from HNMultiAtlasLib.library.key import identifies
+from HNMultiAtlasLib.imaging.masks import on_grid
+from HNMultiAtlasLib.library.key import identifies, plain_id
 from HNMultiAtlasLib.pipeline.carrying import THRESHOLD, Carried, Carrier, Prepared
 from HNMultiAtlasLib.pipeline.earlier_case import (
     Ct,
@@ -33,7 +34,7 @@ from HNMultiAtlasLib.pipeline.earlier_case import (
     structures_of,
 )
 from HNMultiAtlasLib.pipeline.outputs import segments_of
-from HNMultiAtlasLib.pipeline.result import OrganResult, Result
+from HNMultiAtlasLib.pipeline.result import WAS_EMPTY, OrganResult, Result
 from HNMultiAtlasLib.registration.same_patient import register
 from HNMultiAtlasLib.support.errors import InputError
 from HNMultiAtlasLib.support.progress import SILENT, Progress
@@ -45,9 +46,9 @@ MARGIN = "Its margin was deformed: make it afresh from its source"
 EQUIPMENT = "Moved with the patient: place it afresh"
 EDITS_LOST = "Made afresh, without the edits that it had"
 NOT_MADE = "Its sources give nothing"
-WAS_EMPTY = "No outline in the earlier case"
 
 LEAST_LIKENESS = 0.8  # docs/benchmarks.md has the figures on either side
+EDITED_BODY_CC = 1.0  # Rounding the CT's values changes less.
 
 
 def replan(
@@ -96,7 +97,7 @@ def replan(
 
     def result_of(key: str) -> OrganResult:
         structure, mask = jobs[key]
-        return _described(key, structure, _carried(carrier, structure, mask, scan))
+        return _described(key, structure, _carried(carrier, structure, mask, scan, earlier_scan))
 
     found = in_parallel(result_of, list(jobs), progress.part(0.8, 1), "Carrying the structures")
     organs = dict(zip(jobs, found, strict=True))
@@ -112,14 +113,12 @@ def replan(
 
 
 def ids_differ(first: str, second: str) -> bool:
-    """An anonymiser's placeholder is no ID, and archives differ in case and leading zeros."""
-    if not (identifies(first) and identifies(second)):
-        return False
-    return first.strip().lstrip("0").casefold() != second.strip().lstrip("0").casefold()
+    """An anonymiser's placeholder is no ID."""
+    return identifies(first) and identifies(second) and plain_id(first) != plain_id(second)
 
 
 def to_carry(case: Case, template: StructureTemplate | None) -> dict[str, Structure]:
-    """All but what the template makes from other structures or from the CT."""
+    """All but what the template makes from other structures, or in place of another's body."""
     rows = template.rows if template else ()
     derived = {
         row.name.casefold()
@@ -132,9 +131,13 @@ def to_carry(case: Case, template: StructureTemplate | None) -> dict[str, Struct
     return {
         key: one
         for key, one in structures_of(case).items()
-        if one.name.casefold() not in derived
-        and not (has_body and purposes.is_body(one.name, one.interpreted_type))
+        if one.name.casefold() not in derived and not (has_body and _is_anothers_body(one))
     }
+
+
+def _is_anothers_body(structure: Structure) -> bool:
+    is_body = purposes.is_body(structure.name, structure.interpreted_type)
+    return is_body and role_of(structure.tags) != "body"
 
 
 def _prepared(scan: Scan, which: str) -> Prepared:
@@ -144,11 +147,13 @@ def _prepared(scan: Scan, which: str) -> Prepared:
         raise InputError(f"The {which} CT cannot be used. {error}") from error
 
 
-def _carried(carrier: Carrier, structure: Structure, mask: sitk.Image | None, new: Scan) -> Carried:
+def _carried(
+    carrier: Carrier, structure: Structure, mask: sitk.Image | None, new: Scan, earlier: Scan
+) -> Carried:
     role = role_of(structure.tags)
     if role == "body":
         body = external(new.image)
-        return Carried(body, (), carrier.change(mask, body))
+        return Carried(body, _edits_to_body(mask, earlier), carrier.change(mask, body))
     if role == "derived":
         return carrier.nothing()
     if mask is None:
@@ -156,6 +161,15 @@ def _carried(carrier: Carrier, structure: Structure, mask: sitk.Image | None, ne
     carried = carrier.carry(mask)
     notes = [MARGIN] * purposes.has_margin(structure.name, structure.interpreted_type)
     return replace(carried, findings=(*map(Finding, notes + notes_on(mask)), *carried.findings))
+
+
+def _edits_to_body(mask: sitk.Image | None, earlier: Scan) -> tuple[Finding, ...]:
+    """Such as a bolus that was taken in. Holes that painting other organs left do not count."""
+    if mask is None:
+        return ()
+    grid = Grid.of(earlier.image)
+    drawn, made = (without_holes(on_grid(one, grid)) for one in (mask, external(earlier.image)))
+    return (Finding(EDITS_LOST),) * int((drawn != made).sum() * grid.voxel_cc > EDITED_BODY_CC)
 
 
 def _remade(

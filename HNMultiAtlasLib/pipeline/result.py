@@ -15,6 +15,8 @@ from HNMultiAtlasLib.imaging.grid import Grid
 from HNMultiAtlasLib.imaging.masks import on_grid
 from HNMultiAtlasLib.support.errors import InputError
 
+WAS_EMPTY = "No outline in the earlier case"  # a finding that asks for no review
+
 
 @dataclass(frozen=True)
 class Change:

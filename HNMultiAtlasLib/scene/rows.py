@@ -10,7 +10,7 @@ from HNMultiAtlasLib.formats.segment import Segment
 from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.imaging.masks import volume_cc
 from HNMultiAtlasLib.pipeline import result
-from HNMultiAtlasLib.pipeline.replan import WAS_EMPTY
+from HNMultiAtlasLib.pipeline.result import WAS_EMPTY
 from HNMultiAtlasLib.scene import drafts, segments
 from HNMultiAtlasLib.scene.drafts import Change, change_of
 from HNMultiAtlasLib.scene.geometry import Node

@@ -30,6 +30,11 @@ def test_a_library_at_a_root_has_its_key_among_the_users_files(tmp_path, monkeyp
     assert key.path.is_relative_to(tmp_path) and Key.of(root) == key
 
 
+def test_the_key_knows_a_patient_however_an_archive_writes_the_id(tmp_path):
+    key = Key(tmp_path / "key", tmp_path, {"a" * 12: Origin("source", "0047ab", "b" * 12)})
+    assert [key.patient(one) for one in ("47AB ", "0047ab", "470ab")] == ["b" * 12] * 2 + [None]
+
+
 def test_a_new_library_cannot_take_the_place_of_a_root(tmp_path):
     with pytest.raises(InputError, match="choose a new folder in it"):
         edit.create_library(Path(tmp_path.anchor))

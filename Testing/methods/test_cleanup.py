@@ -132,12 +132,12 @@ def test_a_lumen_beside_the_contour_is_taken_in_with_its_wall_and_the_airway_is_
     assert shape.mask[:, 6:12, 13:21].all() and not shape.mask[:, 18:22, 4:12].any()
 
 
-@pytest.mark.parametrize(("atlases", "lowest"), [(8, 10), (4, 0)])
-def test_only_a_large_library_shows_where_its_clinic_stops_drawing(atlases, lowest):
+@pytest.mark.parametrize(("patients", "lowest"), [(8, 10), (4, 0)])
+def test_only_a_large_library_shows_where_its_clinic_stops_drawing(patients, lowest):
     shape, hu = column(np.s_[:]), np.full(GRID.shape, 40, "f4")
-    stack = votes_for(shape, hu, hu, atlases)
+    stack = votes_for(shape, hu, hu, 8)
     stack.scanned[1:, :10] = False
-    tissue.stop_where_most_stop(shape, Votes(stack))
+    tissue.stop_where_most_stop(shape, Votes(stack), patients)
     assert shape.filled_slices[0] == lowest
 
 

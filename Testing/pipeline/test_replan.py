@@ -17,6 +17,7 @@ from HNMultiAtlasLib.formats.fingerprint import fingerprint
 from HNMultiAtlasLib.formats.scan import Scan, read_scan
 from HNMultiAtlasLib.formats.seg_nrrd_reader import read_seg_nrrd
 from HNMultiAtlasLib.formats.segment import Segment
+from HNMultiAtlasLib.formats.structure_template import read_template
 from HNMultiAtlasLib.imaging.grid import Grid
 from HNMultiAtlasLib.imaging.margins import grown
 from HNMultiAtlasLib.imaging.masks import cropped, dice, on_grid, voxel_points
@@ -25,6 +26,7 @@ from HNMultiAtlasLib.pipeline import replan as rules
 from HNMultiAtlasLib.pipeline.earlier_case import earlier_case, read_whole
 from HNMultiAtlasLib.pipeline.outputs import segments_of
 from HNMultiAtlasLib.pipeline.outputs_result import load_result
+from HNMultiAtlasLib.pipeline.structures import apply_template
 from Testing.data import ROOT
 from Testing.formats.builders import array, write_series
 
@@ -224,7 +226,9 @@ def test_a_template_s_structures_are_made_afresh_and_so_are_they_at_the_next_pla
     second = tmp_path / "second"
     write_series(second, PHANTOM.image)
     result = replan(second, EARLIER, CLINICS, template=tmp_path / "site.csv")
-    result.save(second / "plan.seg.nrrd")
+    result.save(second / "plan.seg.nrrd", masks=tmp_path / "masks")
+    unlisted = sitk.ReadImage(tmp_path / "masks" / "Lt Parotid.nrrd")
+    assert np.array_equal(array(unlisted), result.array("Lt Parotid"))
     third = replan(Scan(moved(PHANTOM.image)), second)
     third.save(tmp_path / "third.seg.nrrd")
     for file in second / "plan.seg.nrrd", tmp_path / "third.seg.nrrd":
@@ -241,6 +245,20 @@ def test_a_template_s_structures_are_made_afresh_and_so_are_they_at_the_next_pla
             assert "physician must review" in warning
     assert third.array("Stem_PRV").sum() == prv.sum()
     assert third.organs["Stem_PRV"].flags == () and third.organs["PTV1"].change.volume_percent == 0
+
+
+@pytest.mark.parametrize("with_template", [False, True])
+def test_a_body_outline_says_if_it_has_lost_its_edits(tmp_path, with_template):
+    (tmp_path / "site.csv").write_text("name,from\nBODY,External\n")
+    template = read_template(tmp_path / "site.csv")
+    [body] = apply_template([], EARLIER, template)
+    with_bolus = on_grid(body.mask, GRID)
+    with_bolus[20:24] |= grown(with_bolus, 6, GRID.array_spacing)[20:24]
+    edited = replace(body, mask=GRID.image(with_bolus))
+    for earlier, warnings in (body, []), (edited, [rules.EDITS_LOST]):
+        result = replan(EARLIER, EARLIER, [earlier], template=template if with_template else None)
+        result.save(tmp_path / "new.seg.nrrd", overwrite=True)
+        assert [one.warnings for one in read_seg_nrrd(tmp_path / "new.seg.nrrd")] == [warnings]
 
 
 def test_skipped_slices_are_filled_but_not_a_true_gap_in_a_target():

@@ -54,7 +54,8 @@ class DefaultMethod:
         if organ.tissue == "hollow":
             tissue.take_in_lumen(fused, votes)
         if "inferior" in organ.open_ends and organ.scored_whole:
-            tissue.stop_where_most_stop(fused, votes)
+            patients = {one.patient for one in self.atlases.atlases if organ.name in one.organs}
+            tissue.stop_where_most_stop(fused, votes, len(patients))
         # A score on much coarser voxels says nothing about this scan.
         is_scored = "dice" in learned and learned["spacing"][0] < 2 * stack.grid.spacing[0]
         return replace(

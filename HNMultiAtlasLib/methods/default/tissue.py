@@ -55,10 +55,10 @@ def take_in_lumen(shape: Fused, votes: Votes) -> None:
     add(shape, lumen | _grown(lumen, shape, WALL_MM) & ~gas & (stack.target < LEAST_BONE_HU))
 
 
-def stop_where_most_stop(shape: Fused, votes: Votes) -> None:
+def stop_where_most_stop(shape: Fused, votes: Votes, patients: int) -> None:
     """An atlas that abstains where its scan goes on has stopped drawing."""
     stack = votes.stack
-    if len(set(stack.atlas_ids)) >= PATIENTS_TO_SHOW_AN_END:
+    if patients >= PATIENTS_TO_SHOW_AN_END:
         near = shape.probability > 0.1
         stopped = np.count_nonzero(~stack.scanned & (stack.hu > AIR + 10), 0)
         drawn, scanned = (
