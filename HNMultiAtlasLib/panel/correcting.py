@@ -9,8 +9,9 @@ from HNMultiAtlasLib.panel.editor_dock import EditorDock
 from HNMultiAtlasLib.panel.section import Section
 from HNMultiAtlasLib.scene import correction, segments, views
 from HNMultiAtlasLib.scene.correction import Correction
+from HNMultiAtlasLib.scene.dicom import whose
 from HNMultiAtlasLib.scene.geometry import Node
-from HNMultiAtlasLib.scene.hierarchy import DEFORMED, whose
+from HNMultiAtlasLib.scene.hierarchy import DEFORMED
 from HNMultiAtlasLib.scene.rows import OrganRow
 from HNMultiAtlasLib.scene.session import REVIEW
 

@@ -23,8 +23,9 @@ from HNMultiAtlasLib.panel.upkeep import (
     OffersSection,
 )
 from HNMultiAtlasLib.panel.widgets import Widget, load_ui, scrolling_page, show_text
+from HNMultiAtlasLib.scene import views
+from HNMultiAtlasLib.scene.dicom import whose
 from HNMultiAtlasLib.scene.geometry import Node
-from HNMultiAtlasLib.scene.hierarchy import whose
 from HNMultiAtlasLib.scene.logic import Logic
 from HNMultiAtlasLib.scene.session import EXPORT, PAGES, PHYSICIST, REVIEW, Session
 
@@ -55,7 +56,7 @@ Kind = TypeVar("Kind", bound=Section)
 class Panel:
     def __init__(self, parent: Widget, logic: Logic, parameter_node: Callable[[], Node]) -> None:
         self.session = Session(logic, parameter_node, self._update_soon)
-        self._is_busy = self._is_closed = False
+        self._is_busy = self._is_closed = self._is_entered = self._probe_is_in_the_way = False
         self._folded_probe: Widget | None = None
         self._timer = qt.QTimer(parent)
         self._timer.setSingleShot(True)
@@ -92,18 +93,22 @@ class Panel:
     def enter(self) -> None:
         self.session.read_library()
         self.session.read_structure_sets()
-        self._fold_data_probe()
+        self._is_entered = True
+        views.show_slices()
         self.update()
 
     def exit(self) -> None:
-        if self._folded_probe:
-            self._folded_probe.setProperty("collapsed", False)
-        self._folded_probe = None
+        self._is_entered = False
+        self._update_soon()
 
-    def _fold_data_probe(self) -> None:
-        """On a laptop it takes a third of the panel's height."""
-        window = slicer.util.mainWindow()
-        if window and window.property("height") < _LOW_WINDOW:
+    def _fold_data_probe(self, is_in_the_way: bool) -> None:
+        """On a laptop it takes a third of the panel's height, or hides the brush's options."""
+        window, was_in_the_way = slicer.util.mainWindow(), self._probe_is_in_the_way
+        self._probe_is_in_the_way = is_in_the_way
+        if self._folded_probe and not is_in_the_way:
+            self._folded_probe.setProperty("collapsed", False)
+            self._folded_probe = None
+        if is_in_the_way > was_in_the_way and window and window.property("height") < _LOW_WINDOW:
             probe = slicer.util.findChild(window, "DataProbeCollapsibleWidget")
             if not probe.property("collapsed"):
                 probe.setProperty("collapsed", True)
@@ -117,6 +122,7 @@ class Panel:
         with self._ignoring_signals():
             self.section(CorrectingSection).follow_editor()
             self.session.react()
+        self._fold_data_probe(self._is_entered or self.section(CorrectingSection).docking.is_docked)
         self.refresh()
 
     def refresh(self) -> None:
@@ -146,6 +152,7 @@ class Panel:
         if self._is_closed:
             return
         self._is_closed = True
+        self._fold_data_probe(False)
         for section in self.sections:
             section.bar.abandon()
         self.session.close()

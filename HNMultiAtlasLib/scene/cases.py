@@ -152,6 +152,5 @@ def show_case(library: Library, case: CaseRecord, folder: Path) -> Steps[Node]:
             inside = box.resample(mask, interpolator=sitk.sitkNearestNeighbor)
             segment = Segment(name, name, library.organ(name).colour, inside)
             node.GetSegmentation().AddSegment(new_segment(segment, grid), name)
-    views.use_soft_tissue_window(volume)
     views.show_new(node, volume)
     return node

@@ -17,7 +17,7 @@ from HNMultiAtlasLib.formats.scan import Scan, read_scan
 from HNMultiAtlasLib.pipeline.outputs import Exported, Outputs, export_contours
 from HNMultiAtlasLib.scene.bridge import check_drawn_on, fits_fingerprints
 from HNMultiAtlasLib.scene.geometry import Node
-from HNMultiAtlasLib.scene.hierarchy import patient_id, readable_date
+from HNMultiAtlasLib.scene.hierarchy import caption, patient_id, readable_date
 from HNMultiAtlasLib.scene.job import Steps, call_in_thread, in_thread
 from HNMultiAtlasLib.scene.review import end_lapsed_approvals
 from HNMultiAtlasLib.scene.segments import read_segments, segment_ids
@@ -27,12 +27,22 @@ from HNMultiAtlasLib.support.files import file_name
 
 FORMATS = {"rtstruct": "DICOM RT Structure Set", "seg": "DICOM Segmentation"}
 _PREFIXES = {"rtstruct": "RS", "seg": "SEG"}
-_INSTANCE_UID = "0008,0018"
+_INSTANCE_UID, _PATIENT_NAME = "0008,0018", "0010,0010"
 
 
 def is_in_database(volume: Node) -> bool:
     uids = instance_uids(volume)
     return bool(uids and _file_of(uids[0]))
+
+
+def whose(volume: Node) -> str:
+    """For the screen only, never for a log.
+
+    Slicer files all series with one ID, be it an anonymiser's, under the first name that it met.
+    """
+    database, uids = _database(), instance_uids(volume)
+    file = _file_of(uids[0]) if uids else ""
+    return caption(volume, database.fileValue(file, _PATIENT_NAME) if database and file else "")
 
 
 def export(

@@ -37,9 +37,9 @@ def may_be_ct(node: Node) -> bool:
     return bool(is_scanned) and _dicom(node, "Modality") in ("", "CT")
 
 
-def whose(volume: Node) -> str:
-    """For the screen only, never for a log."""
-    name, number = " ".join(_dicom(volume, "PatientName").split("^")).strip(), patient_id(volume)
+def caption(volume: Node, name: str = "") -> str:
+    name = " ".join((name or _dicom(volume, "PatientName")).split("^")).strip()
+    number = patient_id(volume)
     date = readable_date(_dicom(volume, "StudyDate"))
     return ", ".join(filter(None, [name, number and f"ID {number}", date, volume.GetName()]))
 

@@ -83,7 +83,7 @@ class Rows:
     def follow(self, node: Node | None, volume: Node | None) -> list[OrganRow]:
         """Ends lapsed approvals, and takes contours from a file as drafts on `volume`.
 
-        Organs with a warning come first. Edits do not change the order.
+        Exported organs with a warning come first. Edits do not change the order.
         """
         is_unlinked = node and segments.volume_of(node) is None and segments.holds_ours(node)
         attempt = (node, volume) if is_unlinked and _has_voxels(volume) else None
@@ -96,7 +96,7 @@ class Rows:
             replace(row, is_pending=row.name in pending and not row.approval)
             for _, _, row in self._read.values()
         ]
-        return sorted(rows, key=lambda row: not row.findings)
+        return sorted(rows, key=lambda row: not (row.findings and row.recipe.is_listed))
 
     def _current(self, node: Node, segment_id: str) -> tuple[object, Segment, OrganRow]:
         known = self._read.get(segment_id)

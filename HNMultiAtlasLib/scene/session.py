@@ -61,6 +61,7 @@ class Session(Choices):
             self.scene_was_replaced = False
             for name, key in REMEMBERED.items():
                 self.set(name, self.get(name, "") or slicer.util.settingsValue(key, ""))
+            self.page = REVIEW if self.segmentation and self.page == CONTOUR else self.page
         self._follow_views()
         self.read_library(again=False)
         self._observe_segments()
@@ -246,6 +247,7 @@ class Session(Choices):
                 raise InputError("Load the CT that these contours belong to.")
             check_drawn_on(node, volume)
             if not views.shows_segment(node, volume, row.segment_id):
+                views.show_slices()
                 self.go_to(row.segment_id)
                 raise InputError(
                     "Not approved: the views did not show this organ on its own CT. They do now, "

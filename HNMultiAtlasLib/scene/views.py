@@ -24,6 +24,7 @@ SOFT_TISSUE = (350, 40)  # window and level, in HU
 EDITOR = "SegmentEditor"  # the module, and the tag of its parameter node
 LAYERS = "vtkMRMLSliceCompositeNode"
 _HALF = 0.5
+_NARROWEST_VIEW_MM, _ROOM = 130.0, 1.15  # so that an organ is seen with its neighbours
 
 
 def show(node: Node | None, volume: Node) -> None:
@@ -57,6 +58,9 @@ def show_new(node: Node, volume: Node) -> None:
     Slicer makes the surfaces of all segments or of none, and a body's takes seconds.
     """
     show(node, volume)
+    volume.CreateDefaultDisplayNodes()
+    if volume.GetDisplayNode().GetAutoWindowLevel():  # That is too wide to show a gland.
+        use_soft_tissue_window(volume)
     display, bodies = node.GetDisplayNode(), []
     with slicer.util.NodeModify(display):
         for segment_id in segment_ids(node):
@@ -93,7 +97,17 @@ def show_segment(node: Node, volume: Node, segment_id: str) -> None:
 def shows_segment(node: Node, volume: Node, segment_id: str) -> bool:
     display = node.GetDisplayNode()
     is_visible = display and display.GetVisibility() and display.GetSegmentVisibility(segment_id)
-    return bool(is_visible) and is_shown(volume)
+    return bool(is_visible) and is_shown(volume) and not _lacks_slice_view()
+
+
+def show_slices() -> None:
+    """A scene that was saved from the DICOM browser opens with no view at all."""
+    if _lacks_slice_view():
+        slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def _lacks_slice_view() -> bool:
+    return bool(slicer.util.mainWindow()) and not slice_views()[0].IsMappedInLayout()
 
 
 def is_shown(volume: Node) -> bool:
@@ -146,8 +160,7 @@ def use_soft_tissue_window(volume: Node) -> None:
 
 def centre_on_point(node: Node, point: Sequence[float] | np.ndarray) -> None:
     """`point` is in LPS, in the node's own frame."""
-    world = [0.0, 0.0, 0.0]
-    node.TransformPointToWorld((point * RAS_TO_LPS).tolist(), world)
+    world = _in_world(node, point)
     slicer.modules.markups.logic().JumpSlicesToLocation(*world, True)
     for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
         camera.SetPosition(*np.add(camera.GetPosition(), world) - camera.GetFocalPoint())
@@ -164,6 +177,23 @@ def centre_on_segment(node: Node, segment_id: str) -> None:
         points = Grid.of(mask).points(np.insert(np.argwhere(voxels[middle]), 0, middle, 1)[:, ::-1])
         nearest = np.linalg.norm(points - points.mean(0), axis=1).argmin()
         centre_on_point(node, points[nearest])
+        corners = [_in_world(node, corner) for corner in Grid.of(mask).corners()]
+        _zoom_to_hold(np.subtract(corners, _in_world(node, points[nearest])))
+
+
+def _zoom_to_hold(offsets: np.ndarray) -> None:
+    """These points, from the views' centre. With the whole CT in view, a lens is a speck."""
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        axes = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, :2]
+        needed = np.maximum(2 * _ROOM * np.abs(offsets @ axes).max(0), _NARROWEST_VIEW_MM)
+        *shown, depth = view.GetFieldOfView()
+        view.SetFieldOfView(*np.multiply(shown, (needed / shown).max()), depth)
+
+
+def _in_world(node: Node, point: Sequence[float] | np.ndarray) -> list[float]:
+    world = [0.0, 0.0, 0.0]
+    node.TransformPointToWorld((point * RAS_TO_LPS).tolist(), world)
+    return world
 
 
 def open_editor(node: Node, volume: Node, segment_id: str | None) -> None:

@@ -77,12 +77,19 @@ class ModuleManager:
 
 
 class LayoutManager:
-    def __init__(self, view):
-        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+    SLICE_VIEWS = {
+        slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView: VIEWS,
+        slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView: ["Red"],
+    }
+
+    def __init__(self, view, slices):
+        self.layout, self._slices = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView, slices
         self.sliceWidget = lambda name: types.SimpleNamespace(sliceView=lambda: view)
 
     def setLayout(self, layout):
         self.layout = layout
+        for name, view in self._slices.items():
+            view.GetSliceNode().SetMappedInLayout(name in self.SLICE_VIEWS.get(layout, ()))
 
 
 class Host(QtCore.QObject):
@@ -164,7 +171,7 @@ class Host(QtCore.QObject):
             widgetRepresentation=lambda: ModuleWidget(types.SimpleNamespace(editor=self.editor))
         )
         manager = ModuleManager({"SegmentEditor": editor_module})
-        self.layouts = LayoutManager(self.window.view)
+        self.layouts = LayoutManager(self.window.view, self.slices)
         self.app = types.SimpleNamespace(
             applicationName="Slicer",
             temporaryPath=str(self.folder / "temp"),
@@ -202,6 +209,7 @@ class Host(QtCore.QObject):
         self.scene.Clear(0)
         for name, orientation in VIEWS.items():
             self.slices[name].GetSliceNode().SetOrientation(orientation)
+        self.layouts.setLayout(self.layouts.layout)
         self.editor = Editor(self.scene, self.logic)
         self.process_events()
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pydicom
 import pytest
 import slicer
@@ -9,6 +10,7 @@ from PySide6.QtCore import Qt
 
 from HNMultiAtlasLib.anatomy.catalogue import CATALOGUE
 from HNMultiAtlasLib.imaging.findings import Finding
+from HNMultiAtlasLib.imaging.masks import voxel_points
 from HNMultiAtlasLib.scene.bridge import bring_in
 from Testing.formats.builders import write_series
 from Testing.host import dicom
@@ -48,6 +50,36 @@ def test_a_narrow_window_has_one_view_while_the_tools_are_beside_it(user, host, 
     assert host.layouts.layout == slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpRedSliceView != before
     user.click(ui.back)
     assert host.layouts.layout == before
+
+
+def test_the_data_probe_stays_folded_in_the_editor_and_no_longer(user, host, contoured):
+    host.window.resize(1366, 768)
+    user.widget.exit()
+    host.process_events()
+    user.widget.enter()
+    user.click(user.section("Review").ui.correct)
+    user.widget.exit()
+    host.process_events()
+    assert host.window.probe.property("collapsed")
+    host.select_module("Data")
+    host.process_events()
+    assert not host.window.probe.property("collapsed")
+
+
+def test_the_views_are_zoomed_to_hold_the_selected_organ(user, host, phantom_result, contoured):
+    coronal = host.slices["Green"].GetSliceNode()
+    coronal.SetFieldOfView(800, 600, 1)
+    user.select("Parotid_R")
+    assert coronal.GetFieldOfView()[:2] == pytest.approx((130 * 4 / 3, 130))
+    user.select("SpinalCord")
+    heights = voxel_points(phantom_result.organs["SpinalCord"].mask)[:, 2]
+    reach = np.abs(heights - coronal.GetSliceToRAS().GetElement(2, 3)).max()
+    assert 130 < 2 * reach < coronal.GetFieldOfView()[1] < 3 * reach
+
+
+def test_a_reopened_scene_shows_its_review(user, host, contoured, tmp_path):
+    host.save_and_reopen(tmp_path / "scene.mrb")
+    assert user.session.page == "Review"
 
 
 def test_a_clean_case_takes_two_clicks_and_one_key_for_each_organ(

@@ -6,6 +6,7 @@ import slicer
 from PySide6.QtCore import Qt
 
 from HNMultiAtlasLib.scene import views
+from Testing.formats.builders import write_series
 from Testing.host import dicom, scenes
 
 
@@ -36,7 +37,9 @@ def test_loading_another_ct_puts_the_last_patients_contours_away(user, ct, conto
     assert {row.status for row in user.session.rows} == {"Draft"}
 
 
-@pytest.mark.parametrize("way", ["in one view", "blended", "contours hidden", "organ hidden"])
+@pytest.mark.parametrize(
+    "way", ["in one view", "blended", "no slice view", "contours hidden", "organ hidden"]
+)
 def test_an_organ_is_approved_only_when_it_is_seen_on_its_own_ct(
     user, host, ct, contoured, other, way
 ):
@@ -46,6 +49,8 @@ def test_an_organ_is_approved_only_when_it_is_seen_on_its_own_ct(
         host.slices["Red"].GetSliceCompositeNode().SetBackgroundVolumeID(other.GetID())
     elif way == "blended":
         slicer.util.setSliceViewerLayers(foreground=other, foregroundOpacity=0.2)
+    elif way == "no slice view":
+        host.layouts.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUp3DView)
     elif way == "contours hidden":
         contoured.GetDisplayNode().SetVisibility(False)
     else:
@@ -55,6 +60,13 @@ def test_an_organ_is_approved_only_when_it_is_seen_on_its_own_ct(
     assert user.session.row.status == "Draft" and set(views.backgrounds()) == {ct}
     user.press(Qt.Key_Return)
     assert [row.name for row in user.session.rows if row.state == "approved"] == ["Larynx"]
+
+
+def test_the_name_is_that_in_the_cts_own_files(user, ct, phantom, tmp_path):
+    dicom.name_patient(ct, "Doe^Jane", "ANON")
+    dicom.add_to_database(ct, write_series(tmp_path, phantom.image, PatientName="Roe^Ann"))
+    user.panel.update()
+    assert user.read(user.panel.ui.patient).startswith("Roe Ann, ID ANON")
 
 
 def test_the_patients_mr_does_not_take_the_cts_place(user, ct, phantom, contoured):
