@@ -9,10 +9,11 @@ from typing import Any
 from HNMultiAtlasLib.library import layout
 from HNMultiAtlasLib.library.key import Key, Origin
 from HNMultiAtlasLib.library.limits import limit_of
-from HNMultiAtlasLib.library.manifest import Manifest
+from HNMultiAtlasLib.library.manifest import CaseRecord, Manifest
 from HNMultiAtlasLib.library.standing import changes_since, library_standing
 from HNMultiAtlasLib.library.store import Library
 from HNMultiAtlasLib.support.errors import InputError
+from HNMultiAtlasLib.support.workers import in_parallel
 
 # A rebuild is due once this share of the cases had no part in the template and the models.
 NEW_SHARE_FOR_REBUILD = 0.25
@@ -118,13 +119,15 @@ def damage(library: Library) -> list[str]:
     """Reads every file, and says what is missing or damaged and how to mend it."""
     from HNMultiAtlasLib.library.case_file import case_id
 
-    found = [put_back(library, ahead)] if (ahead := library.ahead()) else []
-    for case in library.manifest.cases + library.manifest.offers:
+    def damage_to(case: CaseRecord) -> str:
         try:
-            if case_id(library.load(case)) != case.id:
-                found.append(f"The file of case {case.id} holds another case: replace it.")
+            is_another = case_id(library.load(case)) != case.id
         except InputError as error:
-            found.append(str(error))
+            return str(error)
+        return f"The file of case {case.id} holds another case: replace it." * is_another
+
+    found = [put_back(library, ahead)] if (ahead := library.ahead()) else []
+    found += filter(None, in_parallel(damage_to, library.manifest.cases + library.manifest.offers))
     for revision in range(1, library.manifest.revision + 1):
         try:
             library.at_revision(revision)

@@ -8,14 +8,15 @@ import numpy as np
 from scipy import ndimage
 
 from HNMultiAtlasLib.imaging.appearance import local_contrast, tone
-from HNMultiAtlasLib.imaging.filters import blur, regridded
+from HNMultiAtlasLib.imaging.filters import blur, regridded, values_at
 from HNMultiAtlasLib.imaging.grid import Grid
+from HNMultiAtlasLib.imaging.margins import grown
 from HNMultiAtlasLib.methods.stack import Stack
 
 FINEST_MM = 2.0  # What is looked for is several times larger.
 MOST_ATLASES, MOST_VOXELS = 12, 80_000
 SOFT_HU = (-150, 150)
-BONE_HU, HARD_HU = 170, 400
+PURE_FAT_HU, BONE_HU, HARD_HU = -120, 170, 400
 HARD_SHARE = 0.015  # of the contour
 
 MASS_RADIUS_MM = 6.5  # of a ball that fits into a node, and into no vessel
@@ -23,6 +24,7 @@ MASS_CONTRAST_HU = 22.0
 MASS_EVENNESS_HU = 35.0  # its range, beyond its contrast
 MASS_NOISE_HU = 25.0
 MUSCLE_FROM_HU, MASS_IN_FAT_HU = 25.0, 42.0
+ONE_SIDED_HU, ONE_SIDED_REACH_MM = 37.0, 9.9  # from the contour to the mass's centre
 MISSING_BONE = 0.6  # of the bone nearby
 STREAK_HU, STREAK_TIMES_USUAL = 55.0, 2.2
 STREAK_AREA_MM2 = 200.0  # of soft tissue, to judge a slice by
@@ -80,16 +82,20 @@ class Expectation:
         )
 
     def masses(
-        self, inside: np.ndarray, judged: np.ndarray, densities: tuple[float, float]
+        self,
+        inside: np.ndarray,
+        judged: np.ndarray,
+        densities: tuple[float, float],
+        partner: Expectation | None,
     ) -> np.ndarray:
         """Solid tissue in or against the contour that is unlike both the organ and the atlases.
 
         `densities` span the healthy organ's in this patient, since glands differ widely.
         """
         grid, ball = self.grid, _ball(self.grid, MASS_RADIUS_MM)
-        smooth = blur(self.target.clip(SOFT_HU[0] - 50, SOFT_HU[1] + 100), grid, 1.0)
-        nearness = blur(inside, grid, 3.0)
-        centres = np.nonzero((nearness > 0.1) & self.seen & judged)
+        smooth, nearness = self._smooth(), blur(inside, grid, 3.0)
+        near = grown(inside, ONE_SIDED_REACH_MM, grid.array_spacing) if partner else nearness > 0.1
+        centres = np.nonzero(near & self.seen & judged)
         floor, ceiling = _extremes(smooth, centres, ball)
         low, usual, high = self.quartiles
         # In an organ of many tissues, such as the larynx, only a large difference tells.
@@ -103,11 +109,27 @@ class Expectation:
         contrast = np.maximum(denser, fainter)
         stands_out = (contrast > least) & (unevenness < MASS_EVENNESS_HU + contrast)
         # As dense as the gland, it shows only by taking the place of fat.
-        is_in_fat = (floor > MUSCLE_FROM_HU) & (surprise > max(MASS_IN_FAT_HU, least))
-        is_in_fat &= unevenness < MASS_EVENNESS_HU + 10
+        is_solid = (floor > MUSCLE_FROM_HU) & (unevenness < MASS_EVENNESS_HU + 10)
+        is_mass = stands_out | is_solid & (surprise > max(MASS_IN_FAT_HU, least))
+        is_mass &= nearness[centres] > 0.1
+        if partner:  # With the other side as a second witness, less is enough, and further out.
+            excess = self._over_other_side(partner, centres)
+            is_mass |= is_solid & ((surprise + excess) / 2 > ONE_SIDED_HU)
         found = np.zeros(grid.shape, bool)
-        found[centres] = (stands_out | is_in_fat) & (ceiling < SOFT_HU[1] + 50)
+        found[centres] = is_mass & (ceiling < SOFT_HU[1] + 50)
         return ndimage.binary_dilation(found, ball) if found.any() else found
+
+    def _smooth(self) -> np.ndarray:
+        return blur(self.target.clip(SOFT_HU[0] - 50, SOFT_HU[1] + 100), self.grid, 1.0)
+
+    def _over_other_side(self, partner: Expectation, voxels: tuple[np.ndarray, ...]) -> np.ndarray:
+        """How much denser these are than their mirror images, where those are fat or flesh."""
+        own, other = (
+            one.grid.points(ndimage.center_of_mass(one.label)[::-1]) for one in (self, partner)
+        )
+        mirrored = (self.grid.points(np.column_stack(voxels[::-1])) - own) * (-1, 1, 1) + other
+        theirs = values_at(blur(partner._smooth(), partner.grid, 3.0), partner.grid, mirrored)
+        return (blur(self._smooth(), self.grid, 3.0)[voxels] - theirs) * (theirs > PURE_FAT_HU)
 
     def hard_parts(self, inside: np.ndarray) -> np.ndarray:
         """Bone, clips or a stone in the contour, where the atlases have soft tissue."""

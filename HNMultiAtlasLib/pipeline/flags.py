@@ -15,7 +15,7 @@ from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.imaging.masks import TOUCHING
 from HNMultiAtlasLib.imaging.scan_faults import ScanFaults
 from HNMultiAtlasLib.methods.stack import Fused
-from HNMultiAtlasLib.pipeline.expectation import SOFT_HU, Expectation
+from HNMultiAtlasLib.pipeline.expectation import BONE_HU, SOFT_HU, Expectation
 
 OUTSIDE = "Outside the scan"
 NOT_FOUND = "Not found: draw it by hand"
@@ -40,6 +40,7 @@ POORLY_ALIGNED = 0.1  # of the contour
 FAT_HU, LUNG_HU = -65.0, -500.0
 UNUSUAL_HU, UNUSUAL_VOLUMES = 90.0, 2.0
 UNEQUAL_HU, UNEQUAL_VOLUMES = 35.0, 1.6
+MOST_GO_ON, NEARLY_ALL_GO_ON = 0.6, 0.9  # The second is for the cord, whose length matters less.
 SMALL_CC = 2.0  # A smaller organ's density is mostly that of what surrounds it.
 
 
@@ -120,7 +121,7 @@ def _events(own: Drawn, other: Drawn | None) -> dict[str, np.ndarray]:
     ends, coverage = scan.ends(grid), own.on_own_grid(own.expected.coverage)
     cut = ends & (mask | (own.on_own_grid(own.expected.label) > 0.5))
     if own.organ.open_ends:  # It leaves every scan; that matters only above its usual end.
-        cut &= coverage > 0.6
+        cut &= coverage > (MOST_GO_ON if own.organ.scored_whole else NEARLY_ALL_GO_ON)
     found = {
         CUT: cut | scan.near_walls(mask, grid),
         MISSING_SLICES: mask & scan.lost_slices(grid),
@@ -142,7 +143,9 @@ def _surprises(own: Drawn, other: Drawn | None) -> dict[str, np.ndarray]:
     if _has_unusual_density(own):
         found[UNUSUAL_DENSITY] = inside
     elif not is_bone and own.volume_cc > SMALL_CC and own.density > LUNG_HU:
-        found[MASS] = expected.masses(inside, own.calm, _densities(own, other))
+        other = other if other and not _has_unusual_density(other) else None
+        densities = _densities(own, other or own)
+        found[MASS] = expected.masses(inside, own.calm, densities, other and other.expected)
         found[MASS] |= own.is_solid & expected.hard_parts(inside & own.calm)
     if is_bone:
         found[MISSING_BONE] = expected.missing_bone()
@@ -154,18 +157,19 @@ def _surprises(own: Drawn, other: Drawn | None) -> dict[str, np.ndarray]:
     return {kind: own.on_own_grid(at) > 0.4 for kind, at in found.items() if at.any()}
 
 
-def _densities(own: Drawn, other: Drawn | None) -> tuple[float, float]:
+def _densities(own: Drawn, other: Drawn) -> tuple[float, float]:
     """The range of the healthy organ's density in this patient.
 
     A mass may fill most of a gland. Then the other side and the atlases outvote it.
     """
-    other = other if other and not _has_unusual_density(other) else own
     voted = np.median([own.density, other.density, own.expected.quartiles[1]])
     return min(own.density, float(voted)), max(own.density, float(voted))
 
 
 def _has_unusual_density(own: Drawn) -> bool:
     low, usual, high = own.expected.quartiles
+    if min(own.density, usual) > BONE_HU:  # How dense thin bone looks depends on the scanner.
+        return False
     is_fat = own.is_solid and own.density < min(FAT_HU, usual - UNEQUAL_HU)
     return is_fat or abs(own.density - usual) > max(UNUSUAL_HU, 1.5 * (high - low))
 

@@ -186,6 +186,7 @@ def repeat_atlases(source, count, folder):
     for number, case in zip(range(len(cases), count), itertools.cycle(tuple(cases))):
         name = f"{number:012x}"
         os.link(layout.case_path(folder, case.id), layout.case_path(folder, name))
+        os.link(*(folder / layout.SKETCHES / f"{one}.npz" for one in (case.id, name)))
         linked_copy(model.atlas_folder(case.id), model.atlas_folder(name))
         cases.append(replace(case, id=name, scan=name, patient=name))
     (model.folder / CHECKSUMS).unlink()

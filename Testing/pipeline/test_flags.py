@@ -58,6 +58,14 @@ def test_a_mass_is_shown_where_it_is(density):
     assert mass.span_mm == pytest.approx((-3, 13), abs=4)
 
 
+def test_a_node_beside_the_gland_is_found_with_the_other_sides_help():
+    hu = np.where(ball(30, 8.5, z=-22.5), np.float32(50), picture())
+    (node,), other = findings(hu)
+    assert (node.kind, other) == (flags.MASS, [])
+    assert node.point == pytest.approx((30, 0, -22.5), abs=3)
+    assert kinds(hu, right=ball(-30, 0))[0] == []
+
+
 def test_a_removed_gland_does_not_trouble_the_other_side():
     left, right = kinds(picture(left=-100))
     assert flags.UNUSUAL_DENSITY in left and not right
