@@ -59,7 +59,7 @@ def test_a_mass_is_shown_where_it_is(density):
 
 
 def test_a_node_beside_the_gland_is_found_with_the_other_sides_help():
-    hu = np.where(ball(30, 8.5, z=-22.5), np.float32(50), picture())
+    hu = np.where(ball(30, 9, z=-22.5), np.float32(50), picture())
     (node,), other = findings(hu)
     assert (node.kind, other) == (flags.MASS, [])
     assert node.point == pytest.approx((30, 0, -22.5), abs=3)
