@@ -12,7 +12,6 @@ from HNMultiAtlasLib.anatomy.names import match_name, spelling
 from HNMultiAtlasLib.formats import review, tags
 from HNMultiAtlasLib.formats.case import Structure, moved_to
 from HNMultiAtlasLib.formats.recipe import Imprint, Recipe, Source, recipe_of, role_of
-from HNMultiAtlasLib.formats.scan import Scan
 from HNMultiAtlasLib.formats.segment import Segment
 from HNMultiAtlasLib.imaging.external import without_holes
 from HNMultiAtlasLib.imaging.grid import Grid
@@ -34,13 +33,13 @@ class Fresh(tuple[Segment, ...]):
 
 
 def refreshed(
-    segments: Sequence[Segment], scan: Scan, existing: Sequence[Structure] = ()
+    segments: Sequence[Segment], ct: Grid, existing: Sequence[Structure] = ()
 ) -> list[Segment]:
     """The same segments, with each derived structure as its sources now give it.
 
     One that was edited by hand is kept while its sources are unchanged, and refused after that.
     """
-    maker = _Maker(segments, Grid.of(scan.image), existing)
+    maker = _Maker(segments, ct, existing)
     return [maker.fresh(number) for number in range(len(segments))]
 
 

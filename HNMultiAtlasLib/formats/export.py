@@ -149,5 +149,6 @@ def _fresh(segments: Sequence[Segment], scan: Scan, add_to: Path | None) -> tupl
     if isinstance(segments, Fresh):
         return segments, []
     is_needed = any(tags.STRUCTURE in segment.tags for segment in segments)
-    made = refreshed(segments, scan, existing_structures(scan, add_to) if is_needed else ())
+    existing = existing_structures(scan, add_to) if is_needed else []
+    made = refreshed(segments, Grid.of(scan.image), existing)
     return Fresh(delivered(made)), remarks(made)

@@ -116,7 +116,7 @@ class Outputs:
         existing = export.existing_structures(scan, self.add_to)
         if template := chosen_template(self.template):
             return apply_template(segments, scan, template, existing)
-        return derived.refreshed(segments, scan, existing)
+        return derived.refreshed(segments, Grid.of(scan.image), existing)
 
     @contextmanager
     def _staging(

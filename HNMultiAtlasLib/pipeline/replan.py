@@ -38,7 +38,7 @@ from HNMultiAtlasLib.pipeline.result import WAS_EMPTY, OrganResult, Result
 from HNMultiAtlasLib.registration.same_patient import register
 from HNMultiAtlasLib.support.errors import InputError
 from HNMultiAtlasLib.support.progress import SILENT, Progress
-from HNMultiAtlasLib.support.workers import in_parallel
+from HNMultiAtlasLib.support.workers import in_parallel, meanwhile
 
 TARGET = "Target: a physician must review it"
 MAYBE_TARGET = "No known organ: if it is a target, a physician must review it"
@@ -85,15 +85,16 @@ def replan(
     new, before = in_parallel(
         lambda job: _prepared(*job), [(scan, "new"), (earlier_scan, "earlier")]
     )
+    grid, structures = Grid.of(earlier_scan.image), to_carry(case, template)
+    # One at a time, since the structures of a file share what was read of it.
+    reading = meanwhile(lambda: {k: (one, read_whole(one, grid)) for k, one in structures.items()})
     registration = register(new.body, before.body, progress.part(0.3, 0.75))
     if registration.likeness < LEAST_LIKENESS:
         raise InputError(
             "The bones in the two CTs do not match, so they seem to be of different patients or "
             "regions: choose this patient's earlier case, or contour from a library."
         )
-    carrier, grid = Carrier(new, before, registration), Grid.of(earlier_scan.image)
-    # One at a time, since the structures of a file share what was read of it.
-    jobs = {key: (one, read_whole(one, grid)) for key, one in to_carry(case, template).items()}
+    carrier, jobs = Carrier(new, before, registration), reading.result()
 
     def result_of(key: str) -> OrganResult:
         structure, mask = jobs[key]
@@ -101,7 +102,7 @@ def replan(
 
     found = in_parallel(result_of, list(jobs), progress.part(0.8, 1), "Carrying the structures")
     organs = dict(zip(jobs, found, strict=True))
-    organs |= _remade(organs, jobs, carrier, scan)
+    organs |= _remade(organs, jobs, carrier, Grid.of(scan.image))
     provenance = {
         "software": f"HNMultiAtlas {__version__}",
         "replan": {"likeness": round(registration.likeness, 3), "same_patient": same_patient},
@@ -176,11 +177,11 @@ def _remade(
     organs: Mapping[str, OrganResult],
     earlier: Mapping[str, tuple[Structure, sitk.Image | None]],
     carrier: Carrier,
-    new: Scan,
+    grid: Grid,
 ) -> dict[str, OrganResult]:
     """The derived structures, by the recipes in the earlier segments' tags."""
     remade = {}
-    for made in refreshed(segments_of(Result(Grid.of(new.image), organs)), new):
+    for made in refreshed(segments_of(Result(grid, organs)), grid):
         structure, mask = earlier[made.id]
         recipe = recipe_of(structure.tags)
         if recipe and recipe.role == "derived":

@@ -39,7 +39,7 @@ def apply_template(
     """The template's rows in order, then all other segments. It can be applied again."""
     known = [name for segment in segments for name in (segment.name, _organ_in(segment))]
     template.check_sources([*known, *(structure.name for structure in existing)])
-    return refreshed(_Layout(segments, scan, existing).of(template), scan, existing)
+    return refreshed(_Layout(segments, scan, existing).of(template), Grid.of(scan.image), existing)
 
 
 def _organ_in(segment: Segment) -> str:

@@ -9,6 +9,7 @@ from HNMultiAtlasLib.imaging.masks import bounds, cropped
 from HNMultiAtlasLib.registration.cells import CORNERS
 from HNMultiAtlasLib.registration.fields import Sampler
 from HNMultiAtlasLib.registration.warp import Warp
+from HNMultiAtlasLib.support.workers import in_parallel
 
 
 class Resampler:
@@ -72,11 +73,15 @@ class Resampler:
         sampler, found = Sampler(values.astype(np.float32)), np.zeros(box.shape, np.float32)
         (x_cells, x), (y_cells, y), (z_cells, z) = self._along(box)
         offset = first.astype(np.float32).reshape(3, 1, 1)
-        for plane, cell, shares in zip(found, z_cells, z, strict=True):
+
+        def fill(index: int) -> None:
+            plane, cell, shares = found[index], z_cells[index], z[index]
             two = slice(cell, cell + 2)
             nodes = np.tensordot(shares[two], self._places[:, two], (0, 1)) - offset
             wanted = np.flatnonzero(cells[cell][y_cells][:, x_cells])
             plane.ravel()[wanted] = sampler((y @ nodes @ x.T).reshape(3, -1).take(wanted, 1))
+
+        in_parallel(fill, range(len(found)))
         return found
 
     def _along(self, box: Grid) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -37,7 +37,7 @@ def contour(order: Order, library: Path, settings: Settings, folder: Path) -> St
     opened = Library.open(library)
     template = chosen_template(order.template, opened.manifest.structure_template)
     if template:
-        existing = dicom.structures_in(order.add_to, order.volume)
+        existing = yield from dicom.structures_in(order.add_to, order.volume)
         template.check_sources(names_of(opened.organs.values()) + [one.name for one in existing])
 
     def engine(ct: Path) -> Steps[Result]:

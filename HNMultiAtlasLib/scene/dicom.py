@@ -11,9 +11,8 @@ import slicer
 
 from HNMultiAtlasLib.formats import tags
 from HNMultiAtlasLib.formats.case import Structure
-from HNMultiAtlasLib.formats.export import existing_structures
 from HNMultiAtlasLib.formats.fingerprint import fingerprint
-from HNMultiAtlasLib.formats.scan import Scan, read_scan
+from HNMultiAtlasLib.formats.scan import Scan
 from HNMultiAtlasLib.pipeline.outputs import Exported, Outputs, export_contours
 from HNMultiAtlasLib.scene.bridge import check_drawn_on, fits_fingerprints
 from HNMultiAtlasLib.scene.geometry import Node
@@ -106,14 +105,19 @@ def _title_if_drawn_on(file: Path, series: str) -> str:
     return ""
 
 
-def structures_in(add_to: Path | None, volume: Node) -> list[Structure]:
+def structures_in(add_to: Path | None, volume: Node) -> Steps[list[Structure]]:
     """Those of the set that the contours will be added to."""
-    return _structures_in(add_to, tuple(_files_of(volume))) if add_to else []
+    if add_to is None:
+        return []
+    ct, written = tuple(_files_of(volume)), add_to.is_file() and add_to.stat().st_mtime_ns
+    return (yield from in_thread(lambda: _structures_in(add_to, ct, written)))
 
 
 @lru_cache(1)
-def _structures_in(add_to: Path, ct: tuple[Path, ...]) -> list[Structure]:
-    return existing_structures(read_scan(ct), add_to)
+def _structures_in(add_to: Path, ct: tuple[Path, ...], written: int) -> list[Structure]:
+    from HNMultiAtlasLib.formats.dicom import existing_set, index
+
+    return existing_set.structures_in(add_to, index.index_files(ct).only_volume("The CT's series"))
 
 
 def new_file(folder: Path, volume: Node, kind: str) -> Path:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import SimpleITK as sitk
 import slicer
 
 from HNMultiAtlasLib.formats import derived
@@ -15,7 +14,7 @@ from HNMultiAtlasLib.pipeline.structures import apply_template
 from HNMultiAtlasLib.scene import dicom, segments, views
 from HNMultiAtlasLib.scene.bridge import check_output, new_segment
 from HNMultiAtlasLib.scene.geometry import Node, labelmap_of, volume_grid, voxels_of
-from HNMultiAtlasLib.scene.job import Steps, in_thread
+from HNMultiAtlasLib.scene.job import Steps, finished, in_thread
 from HNMultiAtlasLib.scene.volumes import Placement
 from HNMultiAtlasLib.support.errors import InputError
 
@@ -27,8 +26,9 @@ def apply(
 ) -> Steps[None]:
     """It makes the scene's segments the template's, and loses none of them."""
     check_output(node, volume)
-    existing, voxels = dicom.structures_in(add_to, volume), voxels_of(volume.GetImageData())
-    scan = Scan(volume_grid(volume).image(voxels))
+    existing = yield from dicom.structures_in(add_to, volume)
+    grid, voxels = volume_grid(volume), voxels_of(volume.GetImageData())
+    scan = yield from in_thread(lambda: Scan(grid.image(voxels)))
     before = _versions(node)
     given = yield from segments.read_segments(node, segments.segment_ids(node), volume)
     made = yield from in_thread(lambda: apply_template(given, scan, template, existing))
@@ -91,7 +91,8 @@ def _remake(node: Node, volume: Node, inputs: Sequence[str], add_to: Path | None
     """Makes the first of `inputs` from the others. Returns why it cannot be, if it cannot."""
     given = [segments.read_segment(node, one, volume) for one in inputs]
     try:
-        made = derived.refreshed(given, _blank(volume), dicom.structures_in(add_to, volume))
+        existing = finished(dicom.structures_in(add_to, volume))
+        made = derived.refreshed(given, volume_grid(volume), existing)
     except InputError as error:
         return str(error)
     with slicer.util.NodeModify(node):
@@ -122,13 +123,3 @@ def _write(node: Node, volume: Node, made: Segment, before: Segment | None) -> N
 
 def _versions(node: Node, ids: Sequence[str] | None = None) -> object:
     return node.GetID(), [segments.version(node, one) for one in ids or segments.segment_ids(node)]
-
-
-def _blank(volume: Node) -> Scan:
-    """Derived structures need only the CT's grid, and copying its voxels would slow each stroke."""
-    grid = volume_grid(volume)
-    image = sitk.Image(grid.size, sitk.sitkUInt8)
-    image.SetSpacing(grid.spacing)
-    image.SetOrigin(grid.origin)
-    image.SetDirection(grid.direction)
-    return Scan(image)

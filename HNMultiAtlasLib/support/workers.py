@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from HNMultiAtlasLib.support.progress import SILENT, Progress
@@ -25,6 +25,14 @@ def core_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def meanwhile(work: Callable[[], Outcome]) -> Future[Outcome]:
+    """Begins short work on another core. It cannot be cancelled, so it must change nothing."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    return future
 
 
 def in_parallel(

@@ -22,7 +22,7 @@ from HNMultiAtlasLib.pipeline.segment import segment
 from HNMultiAtlasLib.pipeline.settings import Settings
 from HNMultiAtlasLib.support.errors import InputError
 from Testing.benchmarks.suites import Subject
-from Testing.events import EVENTS
+from Testing.events import EVENTS, JAW
 
 GOOD, NEAR_BEST, SMALL_CC, FALLEN = 0.8, 0.05, 10, 0.15
 
@@ -43,12 +43,16 @@ def rows_of(subject, atlases, seed, is_altered):
     ct, masks, case = sitk.ReadImage(subject.ct), subject.reference, subject.folder.name
 
     def row(name, result, *more):
-        dice = organ_dice(name, result.mask, masks[name])
+        dice = organ_dice(name, result.mask, masks[name]) if name in subject.reference else np.nan
         return Row(case, name, dice, volume_cc(masks[name]), result.flags, *more)
 
-    for name, result in segment(Scan(ct), atlases).organs.items():
+    unaltered = segment(Scan(ct), atlases).organs
+    for name, result in unaltered.items():
         if name in masks:
             yield row(name, result)
+        for finding in result.findings:
+            print(f"{case}, {name}: {finding}")
+    masks = {JAW: unaltered[JAW].mask, **masks}  # Some events are placed by it.
     for number, (alter, kinds) in enumerate(EVENTS.items() if is_altered else ()):
         event = alter(ct, masks, np.random.default_rng([seed, number, *case.encode()]))
         try:
@@ -100,7 +104,7 @@ def main():
     parser.add_argument("library")
     parser.add_argument("cases", nargs="+", type=Path)
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--altered", type=int, default=10, help="how many of the cases to alter")
+    parser.add_argument("--altered", type=int, default=1000, help="alter only so many cases")
     arguments, rows = parser.parse_args(), []
     for number, case in enumerate(arguments.cases):
         atlases = Library.open(arguments.library.replace("{}", case.name)).atlas_set()

@@ -238,7 +238,7 @@ class Host(QtCore.QObject):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, "gave up waiting"
-            time.sleep(0.02)
+            time.sleep(0.002)
             self.process_events()
         self.process_events()
 

@@ -113,7 +113,7 @@ def test_organs_that_only_feed_a_row_are_kept_to_be_corrected(made):
     assert remarks(made) == [
         "Not in the template, so not delivered: Brainstem, Parotid_L, Parotid_R."
     ]
-    fresh = refreshed(changed(made, "Parotid_L", ball(30)), SCAN)
+    fresh = refreshed(changed(made, "Parotid_L", ball(30)), GRID)
     assert np.array_equal(voxels(fresh, "Parotids"), ball(30) | ball(-25))
 
 
@@ -135,13 +135,13 @@ def test_what_the_library_lacks_is_empty_and_said_to_be_until_it_is_drawn():
         "Eyes is empty, for lack of Eye_L.",
         "More is empty, for lack of Both.",
     ]
-    drawn = refreshed(changed(found, "Larynx", ball(0, -20)), SCAN)
+    drawn = refreshed(changed(found, "Larynx", ball(0, -20)), GRID)
     assert np.array_equal(voxels(drawn, "Both"), ball(0) | ball(0, -20))
     assert remarks(drawn)[:-1] == ["Eyes is empty, for lack of Eye_L."]
 
 
 def test_a_union_with_a_gland_that_was_removed_says_so(made):
-    fresh = refreshed(changed(made, "Parotid_L", ball(99)), SCAN)
+    fresh = refreshed(changed(made, "Parotid_L", ball(99)), GRID)
     assert np.array_equal(voxels(fresh, "Parotids"), ball(-25))
     assert "Parotids is made without Parotid_L, which is empty." in remarks(fresh)
 
@@ -152,7 +152,7 @@ def test_the_existing_set_gives_targets_and_its_own_body():
     found = applied(rows, existing=existing)
     assert np.array_equal(voxels(found, "Spared"), ball(25) & (X <= 25) & (Y <= 2))
     assert np.array_equal(voxels(found, "Inner"), X > 5)
-    alone = refreshed(found, SCAN)
+    alone = refreshed(found, GRID)
     assert one(alone, "Spared").is_empty
     assert remarks(alone)[0] == "Spared is empty, for lack of PTV70 and ptv_56."
 
@@ -180,7 +180,7 @@ def test_the_shipped_template_suits_any_library():
 @pytest.mark.parametrize("cord", [ball(0, 20, 8), ball(3, 20)], ids=["larger", "moved"])
 def test_a_prv_follows_the_corrected_cord_through_a_file_and_a_renaming(made, tmp_path, name, cord):
     write_seg_nrrd(tmp_path / "a.seg.nrrd", changed(made, "Myelon", cord, name), GRID)
-    fresh = refreshed(read_seg_nrrd(tmp_path / "a.seg.nrrd"), SCAN)
+    fresh = refreshed(read_seg_nrrd(tmp_path / "a.seg.nrrd"), GRID)
     assert is_margin(voxels(fresh, "Cord_PRV05"), cord, 5)
 
 
@@ -188,34 +188,34 @@ def test_a_prv_follows_the_corrected_cord_through_a_file_and_a_renaming(made, tm
 def test_a_prv_follows_a_cord_that_was_drawn_anew(made, keep_old):
     rest = [s for s in changed(made, "Myelon", to="old") if keep_old or s.name != "old"]
     new = Segment("Segment_1", "Spinal Cord", (0, 0, 0), cropped(ball(5, 20), GRID))
-    assert is_margin(voxels(refreshed([*rest, new], SCAN), "Cord_PRV05"), ball(5, 20), 5)
+    assert is_margin(voxels(refreshed([*rest, new], GRID), "Cord_PRV05"), ball(5, 20), 5)
 
 
 def test_a_prv_is_emptied_when_its_source_is_deleted_or_becomes_another_organ(made):
     for segments in [s for s in made if s.name != "Myelon"], changed(made, "Myelon", to="Larynx"):
-        fresh = refreshed(segments, SCAN)
+        fresh = refreshed(segments, GRID)
         assert one(fresh, "Cord_PRV05").is_empty
         assert "Cord_PRV05 is empty, for lack of Myelon." in remarks(fresh)
 
 
 def test_an_edit_by_hand_is_neither_lost_nor_exported_stale(made):
     edited = changed(made, "Cord_PRV05", ball(0, 20, 14))
-    for kept in refreshed(edited, SCAN), apply_template(edited, SCAN, template(ROWS)):
+    for kept in refreshed(edited, GRID), apply_template(edited, SCAN, template(ROWS)):
         assert np.array_equal(voxels(kept, "Cord_PRV05"), ball(0, 20, 14))
         assert "Cord_PRV05 is edited by hand" in remarks(kept)[0]
     with pytest.raises(InputError, match="'Cord_PRV05' was edited by hand"):
         apply_template(edited, SCAN, template(ROWS.replace(",5,", ",7,")))
     both = changed(edited, "Myelon", ball(3, 20))
     with pytest.raises(InputError, match="no longer Myelon with a margin of 5 mm"):
-        refreshed(both, SCAN)
-    cleared = refreshed(changed(both, "Cord_PRV05", ball(99)), SCAN)
+        refreshed(both, GRID)
+    cleared = refreshed(changed(both, "Cord_PRV05", ball(99)), GRID)
     assert is_margin(voxels(cleared, "Cord_PRV05"), ball(3, 20), 5)
 
 
 def test_the_approval_of_a_prv_ends_when_it_is_made_otherwise(made):
     signed = approved(made, "Cord_PRV05")
-    assert one(refreshed(signed, SCAN), "Cord_PRV05").approval
-    fresh = refreshed(changed(signed, "Myelon", ball(3, 20)), SCAN)
+    assert one(refreshed(signed, GRID), "Cord_PRV05").approval
+    fresh = refreshed(changed(signed, "Myelon", ball(3, 20)), GRID)
     assert one(fresh, "Cord_PRV05").review_state == "unreviewed"
 
 
@@ -248,7 +248,7 @@ def test_a_derived_row_may_have_the_name_of_its_organ():
 
 def test_what_painting_an_organ_cut_out_of_the_body_is_put_back(made):
     cut = changed(made, "BODY", voxels(made, "BODY") & ~ball(25) & ~ball(0, -20))
-    mended = voxels(refreshed(cut, SCAN), "BODY")
+    mended = voxels(refreshed(cut, GRID), "BODY")
     assert np.array_equal(mended, voxels(made, "BODY") & ~ball(0, -20))
 
 
@@ -269,6 +269,6 @@ def test_recipes_survive_slicer_and_a_renaming_in_it(made, tmp_path):
     node, storage = load_segmentation(scene, tmp_path / "a.seg.nrrd")
     node.GetSegmentation().GetSegment("SpinalCord").SetName("RM")
     assert storage.WriteData(node)
-    fresh = refreshed(read_seg_nrrd(tmp_path / "a.seg.nrrd"), SCAN)
+    fresh = refreshed(read_seg_nrrd(tmp_path / "a.seg.nrrd"), GRID)
     assert is_margin(voxels(fresh, "Cord_PRV05"), ball(3, 20), 5)
     assert np.array_equal(voxels(fresh, "Parotids"), ball(25, radius=9))

@@ -9,6 +9,7 @@ HIDDEN = (48, 24)
 STEPS = 2000  # at most; few rows need few
 ROWS_PER_STEP = 60
 BATCH = 256
+ROWS_IN_CACHE = 512
 RATE = 4e-3
 # Voxels of one patient are far from independent, so it takes strong regularisation.
 DECAY = 1.0
@@ -21,7 +22,9 @@ Network = Mapping[str, np.ndarray]
 
 def predict(network: Network, rows: np.ndarray) -> np.ndarray:
     """Logits. Networks stacked along a first axis give one row of logits each."""
-    return rows[:, 0] + TRUST * _activations(network, _standardised(network, rows))[-1][..., 0]
+    parts = np.array_split(rows, len(rows) // ROWS_IN_CACHE + 1)
+    corrections = [_activations(network, _standardised(network, part))[-1] for part in parts]
+    return rows[:, 0] + TRUST * np.concatenate(corrections, -2)[..., 0]
 
 
 def train_shared(groups: Sequence[tuple[np.ndarray, np.ndarray]], seed: int) -> list[Network]:
@@ -96,7 +99,9 @@ def _descend(
 
 
 def _standardised(network: Network, rows: np.ndarray) -> np.ndarray:
-    return ((rows - network["mean"]) / network["deviation"]).clip(-5, 5)
+    scores = rows - network["mean"]
+    scores /= network["deviation"]
+    return scores.clip(-5, 5, out=scores)
 
 
 def _activations(network: Network, inputs: np.ndarray) -> list[np.ndarray]:
