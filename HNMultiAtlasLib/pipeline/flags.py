@@ -145,7 +145,9 @@ def _surprises(own: Drawn, other: Drawn | None) -> dict[str, np.ndarray]:
     elif not is_bone and own.volume_cc > SMALL_CC and own.density > LUNG_HU:
         other = other if other and not _has_unusual_density(other) else None
         densities = _densities(own, other or own)
-        found[MASS] = expected.masses(inside, own.calm, densities, other and other.expected)
+        found[MASS] = expected.masses(
+            inside, own.calm, densities, other.expected if other else None
+        )
         found[MASS] |= own.is_solid & expected.hard_parts(inside & own.calm)
     if is_bone:
         found[MISSING_BONE] = expected.missing_bone()

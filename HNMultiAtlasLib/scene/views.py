@@ -202,7 +202,7 @@ def open_editor(node: Node, volume: Node, segment_id: str | None) -> None:
     editor.setSegmentationNode(node)
     editor.setSourceVolumeNode(volume)
     slicer.util.selectModule(EDITOR)
-    editor.setCurrentSegmentID(segment_id)
+    select_in_editor(node, segment_id)
     allow_overlap()
     show(node, volume)
     use_soft_tissue_window(volume)
@@ -214,9 +214,12 @@ def allow_overlap() -> None:
     state.SetOverwriteMode(state.OverwriteNone)
 
 
-def select_in_editor(node: Node, segment_id: str) -> None:
+def select_in_editor(node: Node, segment_id: str | None) -> None:
     if slicer.util.mainWindow() and _editor().segmentationNode() is node:
         _editor().setCurrentSegmentID(segment_id)
+        for table in _editor().findChildren("QTableView", "SegmentsTable"):
+            for row in table.selectionModel().selectedRows():
+                table.scrollTo(row)
 
 
 def save_for_undo(node: Node) -> None:

@@ -65,6 +65,10 @@ class CliniciansPath(unittest.TestCase):
         width = slicer.util.mainWindow().width
         click(ui.correct)
         self.assertEqual(slicer.util.mainWindow().width, width)
+        editor = slicer.util.getModuleWidget(views.EDITOR).editor
+        table = editor.findChild("QTableView", "SegmentsTable")
+        [row] = table.selectionModel().selectedRows()
+        self.assertLess(table.rowViewportPosition(row.row()), table.viewport().height)
         click(ui.shading)
         hands.paint(*clinic.edge_in_red_view(draft, self.ct))
         painted = desk.voxels(ORGAN)

@@ -16,6 +16,9 @@ class Editor:
         self.logic.SetSegmentEditorNode(self.node)
         self.logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
 
+    def findChildren(self, kind, name):
+        return []  # It has no widgets.
+
     def mrmlSegmentEditorNode(self):
         return self.node
 
