@@ -131,7 +131,8 @@ def _events(own: Drawn, other: Drawn | None) -> dict[str, np.ndarray]:
         found |= _surprises(own, other)
     if "inferior" not in own.organ.open_ends and coverage.min() < 0.01:
         found[ATLASES_END] = mask & ndimage.binary_dilation(coverage < 0.01, iterations=2) & ~ends
-    found[PIECES] = _lesser_pieces(mask)
+    if not (ends & mask).any():  # Otherwise they may join beyond the scan.
+        found[PIECES] = _lesser_pieces(mask)
     return {kind: voxels for kind, voxels in found.items() if voxels.any()}
 
 
@@ -170,8 +171,8 @@ def _densities(own: Drawn, other: Drawn) -> tuple[float, float]:
 
 def _has_unusual_density(own: Drawn) -> bool:
     low, usual, high = own.expected.quartiles
-    if min(own.density, usual) > BONE_HU:  # How dense thin bone looks depends on the scanner.
-        return False
+    if min(own.density, usual) > BONE_HU or max(own.density, usual) < LUNG_HU:
+        return False  # Thin bone's density depends on the scanner, and a lung's on the breath.
     is_fat = own.is_solid and own.density < min(FAT_HU, usual - UNEQUAL_HU)
     return is_fat or abs(own.density - usual) > max(UNUSUAL_HU, 1.5 * (high - low))
 
