@@ -162,15 +162,20 @@ class ContourSection(Section):
             self.bar.run(job, lambda _: setattr(session, "page", REVIEW))
 
     def _finished(self, volume: Node, delivery: Delivery) -> None:
+        if self.session.volume not in (volume, delivery.volume):
+            name = delivery.volume.GetName()
+            self.bar.say(f"The contours of '{name}' are ready: choose that CT to review them.")
+            return
         self.session.deliver(delivery)
         views.give_keys_to_views()
-        if delivery.spared:
-            names = ", ".join(delivery.spared)
-            self.session.remark = f"Not replaced, since someone worked on them: {names}."
-        elif delivery.volume is not volume:
-            self.session.remark = (
+        remarks = list(delivery.notes)
+        if names := ", ".join(delivery.spared):
+            remarks.append(f"Not replaced, since someone worked on them: {names}.")
+        if delivery.volume is not volume:
+            remarks.append(
                 "The slices are tilted or uneven: the contours are on a straightened copy."
             )
+        self.session.remark = " ".join(remarks)
 
     def _add_option(self, name: str) -> tuple[widgets.Widget, widgets.Widget]:
         option, parent = OPTIONS[name], self.ui.options

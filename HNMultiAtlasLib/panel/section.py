@@ -19,7 +19,7 @@ from HNMultiAtlasLib.panel.widgets import (
     show_text,
 )
 from HNMultiAtlasLib.scene.geometry import Node
-from HNMultiAtlasLib.scene.job import Job, Outcome
+from HNMultiAtlasLib.scene.job import FINISHING, Job, Outcome
 from HNMultiAtlasLib.scene.session import PHYSICIST, REMEMBERED, Session
 from HNMultiAtlasLib.support.errors import InputError, as_input_errors
 
@@ -111,6 +111,7 @@ class JobBar:
     def _show_progress(self, job: Job) -> None:
         self.ui.bar.setValue(round(100 * job.fraction))
         self.ui.stage.setText(job.stage + time_left(job.seconds_left))
+        self.ui.cancel.setEnabled((job.fraction, job.stage) != FINISHING)
         self._timer.start(_POLL_MS if job.is_waiting else 0)
 
 

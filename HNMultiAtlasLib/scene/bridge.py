@@ -26,6 +26,7 @@ class Delivery:
     volume: Node
     written: dict[str, OrganResult]  # by segment ID
     spared: tuple[str, ...]  # the names of segments that a person had worked on
+    notes: tuple[str, ...] = ()
 
 
 def check_output(node: Node | None, volume: Node) -> None:
@@ -57,6 +58,18 @@ def check_drawn_on(node: Node, volume: Node) -> None:
         )
 
 
+def check_in_place(node: Node, volume: Node) -> None:
+    """Refuses our contours if a transform has parted them from their CT."""
+    if (
+        segments.holds_ours(node)
+        and node.GetParentTransformNode() is not Placement.of(volume).parent
+    ):
+        raise InputError(
+            "A transform has moved the contours on the CT: in the Data module, put both under the "
+            "same transform, or under none."
+        )
+
+
 def is_untouched(node: Node, segment_id: str) -> bool:
     """Whether nothing of a person's would be lost with the segment."""
     segment = node.GetSegmentation().GetSegment(segment_id)
@@ -79,6 +92,10 @@ def bring_in(result: Result, volume: Node, node: Node | None = None) -> Delivery
     segmentation.SetSourceRepresentationName(segments.LABELMAP)
     written, spared = {}, []
     with slicer.util.NodeModify(node):
+        if "replan" in result.provenance:  # The drafts of another earlier plan must not stay.
+            for one in segments.segment_ids(node):
+                if segmentation.GetSegment(one).HasTag(tags.CHANGE) and is_untouched(node, one):
+                    segmentation.RemoveSegment(one)
         for made in segments_of(result):
             others = (one for one in segments.segment_ids(node) if one not in written)
             earlier = [one for one in others if _is_organ(node, one, made)]
@@ -98,7 +115,7 @@ def bring_in(result: Result, volume: Node, node: Node | None = None) -> Delivery
                 segment, segmentation.GenerateUniqueSegmentID(made.id), following
             )
             written[segmentation.GetSegmentIdBySegment(segment)] = result.organs[made.id]
-    return Delivery(node, volume, written, tuple(spared))
+    return Delivery(node, volume, written, tuple(spared), result.notes)
 
 
 def put_on(node: Node, volume: Node) -> None:

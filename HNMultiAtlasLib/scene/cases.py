@@ -152,5 +152,6 @@ def show_case(library: Library, case: CaseRecord, folder: Path) -> Steps[Node]:
             inside = box.resample(mask, interpolator=sitk.sitkNearestNeighbor)
             segment = Segment(name, name, library.organ(name).colour, inside)
             node.GetSegmentation().AddSegment(new_segment(segment, grid), name)
-    views.show_new(node, volume)
+    views.style_new(node, volume)
+    views.show(node, volume)
     return node

@@ -18,7 +18,7 @@ from HNMultiAtlasLib.scene.cases import Source
 from HNMultiAtlasLib.scene.drafts import packed_drafts, remember
 from HNMultiAtlasLib.scene.geometry import Node, ijk_to_ras
 from HNMultiAtlasLib.scene.hierarchy import DEFORMED, patient_id, put_beside
-from HNMultiAtlasLib.scene.job import Steps, in_child, in_thread
+from HNMultiAtlasLib.scene.job import FINISHING, Steps, in_child, in_thread
 from HNMultiAtlasLib.scene.volumes import Placement, add_straightened, check_volume, write_volume
 from HNMultiAtlasLib.support.errors import InputError
 
@@ -88,9 +88,11 @@ def _deliver(
     check_volume(volume)
     check_output(output, volume)
     placement, version = Placement.of(volume), _version(volume)
+    shown = views.backgrounds()
     voxels = yield from write_volume(volume, folder / "ct.nrrd")
     result = yield from engine(folder / "ct.nrrd")
     drafts = yield from in_thread(lambda: packed_drafts(result))
+    yield FINISHING
     if _version(volume) != version:
         raise InputError("The CT was changed while it was contoured: apply again.")
     if placement.slices:
@@ -98,12 +100,17 @@ def _deliver(
         volume = add_straightened(placement, voxels)
     delivery = bring_in(result, volume, output)
     remember(delivery, drafts)
+    views.forget_undo(delivery.segmentation)
+    if views.backgrounds() == shown or order.volume in views.backgrounds():
+        views.show(delivery.segmentation, volume)
+    else:  # The user has turned to another scan.
+        delivery.segmentation.SetDisplayVisibility(False)
     if result.earlier_ct:
         _add_deformed(result.earlier_ct, delivery)
     if template:
         yield from structures.apply(delivery.segmentation, volume, template, order.add_to)
     else:
-        views.show_new(delivery.segmentation, volume)
+        views.style_new(delivery.segmentation, volume)
     return delivery
 
 

@@ -14,7 +14,7 @@ from HNMultiAtlasLib.formats.case import Structure
 from HNMultiAtlasLib.formats.fingerprint import fingerprint
 from HNMultiAtlasLib.formats.scan import Scan
 from HNMultiAtlasLib.pipeline.outputs import Exported, Outputs, export_contours
-from HNMultiAtlasLib.scene.bridge import check_drawn_on, fits_fingerprints
+from HNMultiAtlasLib.scene.bridge import check_drawn_on, check_in_place, fits_fingerprints
 from HNMultiAtlasLib.scene.geometry import Node
 from HNMultiAtlasLib.scene.hierarchy import caption, patient_id, readable_date
 from HNMultiAtlasLib.scene.job import Steps, call_in_thread, in_thread
@@ -49,6 +49,7 @@ def export(
 ) -> Steps[Exported]:
     """Without `series`, Slicer's database has the CT."""
     check_drawn_on(node, volume)
+    check_in_place(node, volume)
     placement = Placement.of(volume)
     voxels = yield from placement.voxels()
     scan = yield from in_thread(lambda: Scan(placement.grid.image(voxels)))

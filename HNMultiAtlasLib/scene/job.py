@@ -28,6 +28,7 @@ from HNMultiAtlasLib.support.files import remove_partials
 from HNMultiAtlasLib.support.progress import Progress
 
 WORKER = Path(__file__).with_name("worker.py")
+FINISHING = 1.0, "Finishing"  # from when on a job changes the scene, and should run to its end
 
 Outcome = TypeVar("Outcome")
 Steps = Generator[tuple[float, str] | None, None, Outcome]

@@ -9,7 +9,7 @@ import vtk
 
 from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.scene import dicom, drafts, segments, views
-from HNMultiAtlasLib.scene.bridge import Delivery, check_drawn_on
+from HNMultiAtlasLib.scene.bridge import Delivery, check_drawn_on, check_in_place
 from HNMultiAtlasLib.scene.choices import Choices, typed_path
 from HNMultiAtlasLib.scene.correction import Correction
 from HNMultiAtlasLib.scene.geometry import Node
@@ -38,6 +38,7 @@ class Session(Choices):
         self.logic = logic
         self._backgrounds: list[Node] = []  # of the views, as last followed
         self._has_new_contours = False
+        self._gone_to: tuple[Node, str] | None = None
         self.page = CONTOUR
         self.remark = ""  # on the last delivery, until the first organ is left
         self.rows: list[OrganRow] = []  # of `segmentation`, as last read
@@ -232,6 +233,7 @@ class Session(Choices):
         if self.volume:
             views.show_segment(node, self.volume, segment_id)
         views.centre_on_segment(node, segment_id)
+        self._gone_to = node, segment_id
 
     def go_to_finding(self, finding: Finding) -> None:
         assert self.selected
@@ -246,7 +248,9 @@ class Session(Choices):
             if not volume:
                 raise InputError("Load the CT that these contours belong to.")
             check_drawn_on(node, volume)
-            if not views.shows_segment(node, volume, row.segment_id):
+            check_in_place(node, volume)
+            was_met = self._gone_to == (node, row.segment_id) or views.cuts(node, row.segment_id)
+            if not (was_met and views.shows_segment(node, volume, row.segment_id)):
                 views.show_slices()
                 self.go_to(row.segment_id)
                 raise InputError(

@@ -29,6 +29,7 @@ def apply(
     existing = yield from dicom.structures_in(add_to, volume)
     grid, voxels = volume_grid(volume), voxels_of(volume.GetImageData())
     scan = yield from in_thread(lambda: Scan(grid.image(voxels)))
+    Follower().follow(node, volume, add_to)  # Done meanwhile by the panel, it would seem an edit.
     before = _versions(node)
     given = yield from segments.read_segments(node, segments.segment_ids(node), volume)
     made = yield from in_thread(lambda: apply_template(given, scan, template, existing))
@@ -41,7 +42,8 @@ def apply(
             _write(node, volume, segment, known.get(segment.id))
     # Only now does the subject hierarchy, which would put the old order back, know the new ones.
     node.GetSegmentation().ReorderSegments([segment.id for segment in made])
-    views.show_new(node, volume)
+    views.forget_undo(node)
+    views.style_new(node, volume)
 
 
 class Follower:

@@ -50,14 +50,17 @@ def show_contours(node: Node | None, volume: Node) -> None:
         if other is node or _is_foreign(other, volume):
             other.CreateDefaultDisplayNodes()
             other.GetDisplayNode().SetVisibility(other is node)
+    state = slicer.mrmlScene.GetSingletonNode(EDITOR, "vtkMRMLSegmentEditorNode")
+    edited = state and state.GetSegmentationNode()
+    if edited and edited is not node and _is_foreign(edited, volume):
+        state.SetAndObserveSegmentationNode(None)  # A stroke would go into it unseen.
 
 
-def show_new(node: Node, volume: Node) -> None:
+def style_new(node: Node, volume: Node) -> None:
     """A body outline or a margin is only outlined, and in 3D it would hide the organs.
 
     Slicer makes the surfaces of all segments or of none, and a body's takes seconds.
     """
-    show(node, volume)
     volume.CreateDefaultDisplayNodes()
     if volume.GetDisplayNode().GetAutoWindowLevel():  # That is too wide to show a gland.
         use_soft_tissue_window(volume)
@@ -98,6 +101,18 @@ def shows_segment(node: Node, volume: Node, segment_id: str) -> bool:
     display = node.GetDisplayNode()
     is_visible = display and display.GetVisibility() and display.GetSegmentVisibility(segment_id)
     return bool(is_visible) and is_shown(volume) and not _lacks_slice_view()
+
+
+def cuts(node: Node, segment_id: str) -> bool:
+    """Whether the box around the segment is in a slice view."""
+    mask = segment_mask(node, segment_id)
+    corners = [[*_in_world(node, one), 1] for one in Grid.of(mask).corners()] if mask else []
+    for view in slice_views() if corners else ():
+        to_world = slicer.util.arrayFromVTKMatrix(view.GetXYToRAS())
+        pixels = np.linalg.solve(to_world, np.transpose(corners))[:3]
+        if ((pixels.max(1) > -0.5) & (pixels.min(1) + 0.5 < view.GetDimensions())).all():
+            return True
+    return False
 
 
 def show_slices() -> None:
@@ -227,6 +242,12 @@ def save_for_undo(node: Node) -> None:
     if slicer.util.mainWindow():
         _editor().setSegmentationNode(node)
         _editor().saveStateForUndo()
+
+
+def forget_undo(node: Node) -> None:
+    """After a run or a template: one Undo would take all of it back, and the last stroke too."""
+    if slicer.util.mainWindow() and _editor().segmentationNode() is node:
+        _editor().setUndoEnabled(True)  # That clears its history.
 
 
 def undo(node: Node) -> None:

@@ -37,6 +37,10 @@ class Editor:
     def saveStateForUndo(self):
         self.logic.SaveStateForUndo()
 
+    def setUndoEnabled(self, is_enabled):
+        if is_enabled:
+            self.logic.ClearUndoState()
+
     def undo(self):
         self.logic.Undo()
 

@@ -40,6 +40,26 @@ def real_child(user, monkeypatch):
 
 
 @pytest.fixture
+def engine(user, phantom_result, monkeypatch):
+    """A child process that answers with its `result`, once it no longer `is_running`."""
+
+    class Engine:
+        is_running, result = False, phantom_result
+
+        def __init__(self, folder):
+            self._folder = folder
+
+        def progress(self):
+            return 0.5, "Aligning"
+
+        def raise_failure(self):
+            codec.save(self._folder / job_folder.ANSWER, self.result)
+
+    monkeypatch.setattr(job, "Child", Engine)
+    return Engine
+
+
+@pytest.fixture
 def asked(user, monkeypatch):
     """The arguments of the calls that the panel starts, by name. No call is run or ends."""
     calls = []

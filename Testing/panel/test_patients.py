@@ -5,6 +5,7 @@ import pytest
 import slicer
 from PySide6.QtCore import Qt
 
+from HNMultiAtlasLib.formats.scan import PHANTOM_KEY
 from HNMultiAtlasLib.scene import views
 from Testing.formats.builders import write_series
 from Testing.host import dicom, scenes
@@ -60,6 +61,32 @@ def test_an_organ_is_approved_only_when_it_is_seen_on_its_own_ct(
     assert user.session.row.status == "Draft" and set(views.backgrounds()) == {ct}
     user.press(Qt.Key_Return)
     assert [row.name for row in user.session.rows if row.state == "approved"] == ["Larynx"]
+
+
+def test_a_job_that_ends_leaves_the_user_with_the_patient_that_they_turned_to(
+    user, host, ct, contoured, other, library, engine, phantom_result
+):
+    contour, engine.is_running = user.section("Contour"), True
+    other.SetAndObserveImageData(ct.GetImageData())  # so that the engine's answer fits it
+    other.CopyOrientation(ct)
+    other.SetAttribute(PHANTOM_KEY, "1")
+    user.panel.update()
+    user.click(contour.ui.apply)
+    user.choose(contour.ui.volume, ct)
+    user.select("Larynx")
+    engine.is_running = False
+    assert user.wait(contour).startswith("The contours of 'Next CT' are ready")
+    assert set(views.backgrounds()) == {ct} and user.session.selected == "Larynx"
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    assert len(nodes) == 2 and list(filter(is_visible, nodes)) == [contoured]
+    user.choose(contour.ui.volume, other)
+    assert len(user.session.rows) == len(phantom_result.organs)
+
+
+def test_the_editor_lets_go_of_contours_that_were_put_away(doctor, host, ct, request):
+    assert host.editor.segmentationNode() is doctor.node
+    request.getfixturevalue("other")
+    assert host.editor.segmentationNode() is None
 
 
 def test_the_name_is_that_in_the_cts_own_files(user, ct, phantom, tmp_path):

@@ -74,6 +74,22 @@ def test_a_differing_id_is_refused_until_it_is_overruled_for_that_ct(
     assert not contour.ui.samePatient.isChecked()
 
 
+def test_replanning_from_another_plan_leaves_no_draft_of_the_first(user, ct, later, masks):
+    contour, old = (
+        user.section("Contour"),
+        {"Lt Parotid": masks["Parotid_L"], "GTV_old": masks["GTVp"]},
+    )
+    plans = [
+        scenes.add_segmentation(ct, one, name) for name, one in (("Old", old), ("Plan", masks))
+    ]
+    user.choose(contour.ui.source, "This patient's")
+    for plan in plans:
+        user.choose(contour.ui.earlier, plan)
+        user.click(contour.ui.apply)
+        assert user.wait(contour) == ""
+    assert {row.name for row in user.session.rows} == set(masks)
+
+
 def test_a_folder_can_be_the_earlier_case(user, host, phantom, later, masks, asked, tmp_path):
     contour = user.section("Contour")
     dicom.name_patient(later, "Doe^Jane", "4711")

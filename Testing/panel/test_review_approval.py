@@ -3,6 +3,7 @@ import pytest
 import slicer
 import vtk
 
+from HNMultiAtlasLib.support.errors import InputError
 from Testing.host import scenes
 from Testing.host.clinician import Clinician
 from Testing.panel.correcting import (
@@ -57,6 +58,26 @@ def test_an_organ_that_is_shifted_on_the_ct_is_no_longer_approved(doctor):
     doctor.node.SetAndObserveTransformNodeID(transform.GetID())
     doctor.node.HardenTransform()
     assert doctor.row()["Status"] != "Approved" and status(doctor) == LOGIC.InProgress
+
+
+def test_an_organ_that_is_chosen_in_the_editor_must_be_in_a_view(doctor, host):
+    doctor.open("Larynx")
+    host.editor.setCurrentSegmentID("Brainstem")
+    host.process_events()
+    assert doctor.click("approve").startswith("Not approved")
+    doctor.go_to(0)  # Paging past its end does not count against it.
+    doctor.click("approve")
+    assert doctor.row("Brainstem")["Status"] == "Approved"
+
+
+def test_contours_that_a_transform_has_parted_from_the_ct_are_not_approved_or_exported(
+    doctor, user, ct, tmp_path
+):
+    shift = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    ct.SetAndObserveTransformNodeID(shift.GetID())
+    assert "under the same transform" in doctor.click("approve")
+    with pytest.raises(InputError, match="under the same transform"):
+        user.session.logic.export(doctor.node, tmp_path / "rs.dcm", series=tmp_path).wait()
 
 
 def test_a_hand_drawn_organ_can_be_approved_but_not_spread(user, ct, phantom):

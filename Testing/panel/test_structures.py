@@ -1,8 +1,11 @@
 """Templates, and the plan's own structure set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 import slicer
 from PySide6.QtCore import Qt
 
@@ -44,6 +47,23 @@ def use_template(user, path, text=TEMPLATE):
 def doctor(user, contoured, tmp_path):
     assert use_template(user, tmp_path / "ours.csv") == ""
     return Clinician(user)
+
+
+def test_a_second_run_with_a_template_ends_whole_and_is_not_taken_back_by_undo(
+    doctor, user, host, library, engine
+):
+    doctor.open("Parotid_L")
+    host.editor.stroke(np.roll(doctor.voxels(), 2, axis=2))
+    margin, cord = doctor.voxels("Cord_PRV"), engine.result.organs["SpinalCord"]
+    wider = replace(cord, mask=sitk.BinaryDilate(cord.mask, (1, 1, 0)))
+    engine.result = replace(engine.result, organs={**engine.result.organs, "SpinalCord": wider})
+    contour = user.section("Contour")
+    user.click(contour.ui.apply)
+    host.wait_until(lambda: not contour.bar.ui.cancel.enabled)
+    assert user.wait(contour) == ""
+    host.editor.undo()
+    assert doctor.voxels("Cord_PRV").sum() > margin.sum()
+    assert doctor.row("Parotid_L")["Status"] == "Edited"
 
 
 def test_a_margin_follows_its_organ_through_correction_and_undo(doctor, host):
