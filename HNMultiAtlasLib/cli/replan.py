@@ -53,7 +53,7 @@ def _replan(arguments: argparse.Namespace, progress: Progress) -> None:
         scan, case, template=template, same_patient=same, progress=progress.part(0.1, 0.95)
     )
     progress(0.95, "Writing the contours")
-    notes = outputs.write(result, scan, case.notes)
+    notes = outputs.write(result, scan)
     progress(1.0, "Done")
 
     for note in notes:

@@ -55,7 +55,8 @@ def commission(
 ) -> Reported:
     """Scores the library, writes the report into the folder `output`, and records the verdicts."""
     library, output = Library.open(library), Path(output)
-    titled = {settings.title: settings for settings in methods or [Settings()]}
+    helped = " with landmarks" * use_landmarks  # Its verdicts do not hold for a run without.
+    titled = {settings.title + helped: settings for settings in methods or [Settings()]}
     report, scores, singles = (output / name for name in (REPORT, "scores.csv", "atlases.csv"))
     folders = _beside(output, ".key.csv") if cases else None
     files = [file for file in (report, scores, singles, folders) if file]

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from HNMultiAtlasLib.anatomy.names import spelling
+from HNMultiAtlasLib.anatomy.purposes import is_target
 from HNMultiAtlasLib.formats import nnunet
 from HNMultiAtlasLib.formats.case import Case, Structure
 from HNMultiAtlasLib.formats.choosing import Choice, Contours, Undecided
@@ -204,6 +206,9 @@ class _Search:
 
     def _case(self, labelled: _Labelled) -> Case:
         taken, ct, source = self._choice.contours(labelled.sets), labelled.ct, labelled.source
+        structures = tuple(s for one in taken for s in one.structures if s.may_be_organ)
+        if not isinstance(ct, Path):
+            taken += _targets_beside(taken, labelled.sets)
         others = [self._choice.name(one.path) for one in labelled.sets if one not in taken]
         names = ", ".join(self._choice.name(one.path) for one in taken)
         note = f"Its contours are those of {names}, not of {', '.join(others)}: see --choose."
@@ -215,7 +220,6 @@ class _Search:
         else:
             read, patient = partial(read_series, ct), ct.patient
         everything = tuple(structure for one in taken for structure in one.structures)
-        structures = tuple(structure for structure in everything if structure.may_be_organ)
         if not structures:
             raise InputError(_UNLABELLED)
         landmarks, notes = self._landmarks(source), (note,) * bool(others)
@@ -252,6 +256,16 @@ _UNLABELLED = "The CT has no contours: add a structure set, a .seg.nrrd or a 'st
 _WHICH_CT = "It is not clear which image is the CT: put one in the folder, named 'img' or 'ct'."
 _NO_CT = "The CT that these contours were drawn on is not in the folder: export it too."
 _UNREADABLE = "The folder cannot be opened: check its permissions."
+
+
+def _targets_beside(taken: Sequence[Contours], sets: Sequence[Contours]) -> list[Contours]:
+    """The plan's one set of targets, where the organs are in a segmentation of their own."""
+    plans = [one for one in sets if one.is_dicom]
+    if len(plans) != 1 or plans[0] in taken or plans[0].organs:
+        return []
+    known = {spelling(structure.name) for one in taken for structure in one.structures}
+    has_targets = any(is_target(s.name, s.interpreted_type) for s in plans[0].structures)
+    return plans * (has_targets and known.isdisjoint(spelling(s.name) for s in plans[0].structures))
 
 
 def _folder_of(volume: Series) -> Path:

@@ -1,7 +1,7 @@
 """Makes derived structures afresh from their sources, by the recipes in their own tags."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from typing import Protocol, TypeVar
 
@@ -14,10 +14,14 @@ from HNMultiAtlasLib.formats.case import Structure, moved_to
 from HNMultiAtlasLib.formats.recipe import Imprint, Recipe, Source, recipe_of, role_of
 from HNMultiAtlasLib.formats.segment import Segment
 from HNMultiAtlasLib.imaging.external import without_holes
+from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.imaging.grid import Grid
 from HNMultiAtlasLib.imaging.margins import grown, shrunk
-from HNMultiAtlasLib.imaging.masks import cropped, empty_mask, on_grid
+from HNMultiAtlasLib.imaging.masks import cropped, empty_mask, on_grid, volume_cc
 from HNMultiAtlasLib.support.errors import InputError
+
+EDITS_LOST = "Made afresh, without any edits that it had"  # on an earlier CT
+ALIKE = 0.9  # the Dice that deforming a margin leaves
 
 
 class _HasName(Protocol):
@@ -55,7 +59,9 @@ def unapproved(segments: Sequence[Segment]) -> list[str]:
         recipe = recipe_of(segment.tags) or Recipe("organ")
         if segment.approval or (recipe.role == "placeholder" and segment.is_empty):
             continue
-        if recipe.role != "derived" or segment.is_empty or segment.review_state == "edited":
+        is_deformed = tags.CHANGE in segment.tags and not recipe.made_from
+        is_changed = segment.review_state == "edited" or is_deformed or _lost_edits(segment)
+        if recipe.role != "derived" or segment.is_empty or is_changed:
             waiting.append(segment.name)
             continue
         for source in (*recipe.parts, *recipe.minus):
@@ -83,6 +89,11 @@ def remarks(segments: Sequence[Segment]) -> list[str]:
     if left_out := [segment.name for segment in segments if not _is_listed(segment)]:
         said.append(f"Not in the template, so not delivered: {', '.join(left_out)}.")
     return said
+
+
+def _lost_edits(segment: Segment) -> bool:
+    findings = tags.decoded(segment.tags, tags.FINDINGS, [])
+    return any(isinstance(one, dict) and one.get("kind") == EDITS_LOST for one in findings)
 
 
 def _is_listed(segment: Segment) -> bool:
@@ -125,7 +136,7 @@ class _Maker:
         if recipe and recipe.role == "lacking":
             is_absent = segment.is_empty and self._in_existing(segment.name) is None
             organ = tags.decoded(segment.tags, tags.ORGAN, "")
-            return _flagged(segment, [f"empty, as the library gave no {organ}"] * is_absent)
+            return _flagged(segment, [f"empty, as no {organ} was drawn"] * is_absent)
         if recipe and recipe.role == "body" and segment.review_state != "unreviewed":
             return self._mended(segment)
         return segment
@@ -138,8 +149,14 @@ class _Maker:
         if is_edited and _all_match(made_from, recipe.made_from):
             return _flagged(segment, ["edited by hand, so it does not follow its sources"])
 
-        if missing := [source.name for source in masks if source not in present]:
-            mask, flags = empty_mask(self.grid), [f"empty, for lack of {' and '.join(missing)}"]
+        is_target = segment.roi_type in ("GTV", "CTV", "PTV")
+        reviews = ["a target, which a physician must review"] * is_target
+        is_carried = tags.CHANGE in segment.tags and not (segment.is_empty or recipe.made_from)
+        if missing := " and ".join(source.name for source in masks if source not in present):
+            if is_carried:
+                kept = f"deformed from the earlier CT, for lack of {missing}"
+                return _flagged(segment, [kept, *reviews])
+            mask, flags = empty_mask(self.grid), [f"empty, for lack of {missing}"]
         else:
             mask = self._combined(recipe, present)
             blank = [s.name for s, made in zip(masks, made_from, strict=True) if not made.shape]
@@ -147,8 +164,13 @@ class _Maker:
         made = Imprint.of(mask)
         if not (made.shape or missing):
             flags.append("empty, as nothing is left of its sources")
-        if segment.roi_type in ("GTV", "CTV", "PTV"):
-            flags.append("a target, which a physician must review")
+        if is_carried and (is_target or _overlap(segment.mask, mask) < ALIKE):
+            segment = with_tags(
+                segment, {tags.FINDINGS: tags.encode([asdict(Finding(EDITS_LOST))])}
+            )
+        if _lost_edits(segment):
+            flags.append(EDITS_LOST.lower())
+        flags += reviews
         if not made.matches(now):
             if is_edited:
                 raise InputError(
@@ -191,6 +213,13 @@ class _Maker:
                     return body
         if segment.is_empty and role != "organ":
             return self._in_existing(segment.name)
+        if role == "placeholder" and (theirs := self._in_existing(segment.name)):
+            if not (segment.is_draft or Imprint.of(theirs).matches(Imprint.of(segment.mask))):
+                raise InputError(
+                    f"'{segment.name}' is drawn both here and in the set to add to, and other "
+                    "structures are made from it: clear it here, or remove it from that set."
+                )
+            return theirs
         return segment.mask
 
     def _in_existing(self, name: str) -> sitk.Image | None:
@@ -225,6 +254,16 @@ def _segment_for(source: Source, segments: Sequence[Segment]) -> Segment | None:
         if organs or (same and match_name(same.name).organ):
             return only_one(organs, source.organ)
     return same
+
+
+def _overlap(first: sitk.Image, second: sitk.Image) -> float:
+    box = Grid.of(first)
+    return (
+        2
+        * (on_grid(first, box) & on_grid(second, box)).sum()
+        * box.voxel_cc
+        / (volume_cc(first) + volume_cc(second))
+    )
 
 
 def _all_match(now: Sequence[Imprint], then: Sequence[Imprint]) -> bool:

@@ -15,6 +15,7 @@ from HNMultiAtlasLib.library.limits import check_limit, default_limit, limit_of
 from HNMultiAtlasLib.library.manifest import Figures, Manifest, Verdict
 from HNMultiAtlasLib.library.naming import NO_NAMING, Naming
 from HNMultiAtlasLib.library.patients import linked
+from HNMultiAtlasLib.library.standing import changes_since
 from HNMultiAtlasLib.library.store import Library
 from HNMultiAtlasLib.library.writer import (
     amend,
@@ -254,7 +255,8 @@ def set_limits(
 
 
 def store_verdicts(path: Path, verdicts: Mapping[str, Mapping[str, Verdict]]) -> Library:
-    """Keeps them by method and organ. One from too few patients never replaces one from enough.
+    """Keeps them by method and organ. Of verdicts from enough patients, too few replace only an
+    outdated pass.
 
     The revision is marked as commissioned if a method was scored on every organ, and one passed.
     """
@@ -266,7 +268,14 @@ def store_verdicts(path: Path, verdicts: Mapping[str, Mapping[str, Verdict]]) ->
         stored, marked = dict(library.manifest.verdicts), library.manifest.commissioned
         for method, found in verdicts.items():
             old = stored.get(method, {})
-            firmer = {o: old[o] for o in old.keys() & found if is_firm(old[o]) > is_firm(found[o])}
+            firmer = {
+                organ: old[organ]
+                for organ in old.keys() & found
+                if is_firm(old[organ]) > is_firm(found[organ])
+                and (
+                    old[organ].outcome == "fail" or not changes_since(library, old[organ].revision)
+                )
+            }
             if found:
                 stored[method] = {**old, **found, **firmer}
             passed = next((v for v in found.values() if v.outcome == "pass"), None)

@@ -1,9 +1,9 @@
 """What commissioning found about a library, in calm sentences. No heavy imports."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from HNMultiAtlasLib import __version__
-from HNMultiAtlasLib.library.manifest import Verdict
+from HNMultiAtlasLib.library.manifest import Manifest, Verdict
 from HNMultiAtlasLib.library.store import Library
 from HNMultiAtlasLib.support.errors import InputError
 
@@ -68,11 +68,16 @@ def changes_since(library: Library, revision: int) -> list[str]:
         f"cases added: {len(used - was_used)}": used - was_used,
         f"cases no longer used: {len(was_used - used)}": was_used - used,
         "another template and models": models != old_models or now.partners != then.partners,
+        "cases linked as one patient": _patients(now, was_used) < _patients(then, used),
         "other tuned values": now.tuned != then.tuned,
         "another protocol": now.protocol != then.protocol,
         "other acceptance limits": now.limits != then.limits,
     }
     return [text for text, differs in differences.items() if differs]
+
+
+def _patients(manifest: Manifest, among: Set[str]) -> int:
+    return len({case.patient for case in manifest.included if case.id in among})
 
 
 def _sentence(verdict: Verdict, has_changed: bool) -> str:

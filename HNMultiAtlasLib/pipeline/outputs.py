@@ -97,7 +97,7 @@ class Outputs:
                 images = masks if folder.path == self.masks else probabilities
                 for name, image in zip(names, images, strict=True):
                     folder.write(staged(folder.file(name)), image, result.grid)
-            notes = (*remarks, *scan.notes, *derived.remarks(made))
+            notes = (*remarks, *result.notes, *scan.notes, *derived.remarks(made))
             notes += self._write_dicom(staged, segments, scan)
             if self.result:
                 path = staged(self.result / RESULT_FILE)
@@ -148,7 +148,7 @@ class Outputs:
         self, scan: Scan, organs: list[str], segments: Sequence[Segment]
     ) -> list[tuple[MaskFolder, list[str]]]:
         """Each with the names of its images."""
-        structures = organs
+        structures = [one.id for one in segments] or organs
         if template := chosen_template(self.template):
             carried = segments[len(template.rows) :]
             structures = [*(row.name for row in template.rows), *(one.id for one in carried)]

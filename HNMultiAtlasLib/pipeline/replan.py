@@ -12,7 +12,7 @@ from HNMultiAtlasLib.anatomy import purposes
 from HNMultiAtlasLib.anatomy.catalogue import organ_of
 from HNMultiAtlasLib.formats import tags
 from HNMultiAtlasLib.formats.case import Case, Structure, notes_on
-from HNMultiAtlasLib.formats.derived import refreshed
+from HNMultiAtlasLib.formats.derived import EDITS_LOST, refreshed
 from HNMultiAtlasLib.formats.fingerprint import fingerprint
 from HNMultiAtlasLib.formats.recipe import Imprint, recipe_of, role_of
 from HNMultiAtlasLib.formats.scan import Scan
@@ -44,7 +44,6 @@ TARGET = "Target: a physician must review it"
 MAYBE_TARGET = "No known organ: if it is a target, a physician must review it"
 MARGIN = "Its margin was deformed: make it afresh from its source"
 EQUIPMENT = "Moved with the patient: place it afresh"
-EDITS_LOST = "Made afresh, without the edits that it had"
 NOT_MADE = "Its sources give nothing"
 
 LEAST_LIKENESS = 0.8  # docs/benchmarks.md has the figures on either side
@@ -67,7 +66,7 @@ def replan(
 
     `earlier` is the case's folder, or else its CT, with a .seg.nrrd or segments in `segments`.
     `choose` names the set of contours to take, where the folder has several.
-    What a `template` derives is not carried, but made when the result is saved.
+    What a `template` derives is made afresh when the result is saved.
     `same_patient` overrules IDs that differ. `patient_ids` are for CTs whose files hold none.
     With `deform_ct`, the result has the earlier CT as it was laid over the new one.
     """
@@ -98,7 +97,12 @@ def replan(
 
     def result_of(key: str) -> OrganResult:
         structure, mask = jobs[key]
-        return _described(key, structure, _carried(carrier, structure, mask, scan, earlier_scan))
+        carried = _carried(carrier, structure, mask, scan, earlier_scan)
+        return _described(
+            key,
+            structure,
+            Carried(carried.mask) if _is_derived_by(template, structure) else carried,
+        )
 
     found = in_parallel(result_of, list(jobs), progress.part(0.8, 1), "Carrying the structures")
     organs = dict(zip(jobs, found, strict=True))
@@ -110,7 +114,7 @@ def replan(
     }
     deformed = carrier.earlier_ct() if deform_ct else None
     stored = template.text if template else ""
-    return Result(Grid.of(scan.image), organs, provenance, stored, deformed, scan)
+    return Result(Grid.of(scan.image), organs, provenance, stored, deformed, case.notes, scan)
 
 
 def ids_differ(first: str, second: str) -> bool:
@@ -119,26 +123,20 @@ def ids_differ(first: str, second: str) -> bool:
 
 
 def to_carry(case: Case, template: StructureTemplate | None) -> dict[str, Structure]:
-    """All but what the template makes from other structures, or in place of another's body."""
-    rows = template.rows if template else ()
-    derived = {
-        row.name.casefold()
-        for row in rows
-        if row.parts
-        and not row.is_plain
-        and row.name.casefold() not in map(str.casefold, row.parts)
-    }
-    has_body = any(row.is_body for row in rows)
+    """All but another program's body outline, if the template makes one."""
+    has_body = template and any(row.is_body for row in template.rows)
     return {
         key: one
         for key, one in structures_of(case).items()
-        if one.name.casefold() not in derived and not (has_body and _is_anothers_body(one))
+        if role_of(one.tags) or not (has_body and purposes.is_body(one.name, one.interpreted_type))
     }
 
 
-def _is_anothers_body(structure: Structure) -> bool:
-    is_body = purposes.is_body(structure.name, structure.interpreted_type)
-    return is_body and role_of(structure.tags) != "body"
+def _is_derived_by(template: StructureTemplate | None, structure: Structure) -> bool:
+    return any(
+        row.name.casefold() == structure.name.casefold() and row.parts and not row.is_plain
+        for row in (template.rows if template else ())
+    )
 
 
 def _prepared(scan: Scan, which: str) -> Prepared:

@@ -59,6 +59,7 @@ class Result:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     structure_template: str = field(default="", repr=False)  # the library's, as CSV text
     earlier_ct: sitk.Image | None = None  # from `replan`, if asked for: laid over a box of the CT
+    notes: tuple[str, ...] = field(default=(), repr=False)  # on files that were passed over
     scan: Scan | None = field(default=None, repr=False, compare=False)  # None once it was stored
 
     def array(self, organ: str) -> np.ndarray:

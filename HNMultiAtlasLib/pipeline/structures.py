@@ -95,7 +95,11 @@ class _Layout:
         elif found := named(row.parts[0], filter(_is_carried_shape, self.given)):
             role = "placeholder"
         elif (name := match_name(row.parts[0]).organ) and not self._is_theirs(row):
-            found, role = self._lacking(organ_of(name)), "lacking"
+            unknown = [s for s in self.given if _is_carried_shape(s) and not self.organs[s.id]]
+            if found := named(row.name, unknown):  # The template gave it this name last time.
+                self.organs[found.id], role = name, "organ"
+            else:
+                found, role = self._lacking(organ_of(name)), "lacking"
         else:
             return None
         return None if found.id in self.ids.values() else (found, Recipe(role))

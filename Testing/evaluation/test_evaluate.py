@@ -79,6 +79,10 @@ def test_a_cases_landmarks_are_used_only_when_asked_for(library, aligner, comman
     assert aligner.settings.landmarks == {}
     command("evaluate", library, *arguments, "--use-landmarks")
     assert aligner.settings.landmarks == {"chin": (1, -60, -40)}
+    assert [*Library.open(library.path).manifest.verdicts] == [
+        "majority",
+        "majority with landmarks",
+    ]
 
 
 def test_text_in_a_table_is_never_a_formula(tmp_path):

@@ -95,6 +95,14 @@ def test_neither_one_good_case_nor_a_mark_by_hand_hides_a_failure(library):
     assert library_standing(marked).endswith("marked as commissioned, with no verdicts.")
 
 
+def test_a_pass_does_not_outlive_the_finding_that_two_patients_are_one(library):
+    record(library, [GOOD] * 10)
+    assert organ_standings(record(library, [GOOD] * 9))["Brainstem"][0] == "pass"
+    linked = edit.link_patients(library.path, [case.id for case in library.manifest.cases[:2]])
+    assert "has changed since" in library_standing(linked)
+    assert organ_standings(record(linked, [GOOD] * 9))["Brainstem"][0] == "too few"
+
+
 def test_the_sites_limits_decide_and_the_report_opens_with_the_verdicts(library, aligner, command):
     for words in ["--patients", 4, "--dice", 0.4, "--distance", 9], ["lt parotid", "--dice", 0.99]:
         assert main(["library", "limits", *map(str, (library.path, *words))]) == 0

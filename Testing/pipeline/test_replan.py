@@ -16,8 +16,9 @@ from HNMultiAtlasLib.formats.export import write_rtstruct
 from HNMultiAtlasLib.formats.fingerprint import fingerprint
 from HNMultiAtlasLib.formats.scan import Scan, read_scan
 from HNMultiAtlasLib.formats.seg_nrrd_reader import read_seg_nrrd
+from HNMultiAtlasLib.formats.seg_nrrd_writer import write_seg_nrrd
 from HNMultiAtlasLib.formats.segment import Segment
-from HNMultiAtlasLib.formats.structure_template import read_template
+from HNMultiAtlasLib.formats.structure_template import parse_template, read_template
 from HNMultiAtlasLib.imaging.grid import Grid
 from HNMultiAtlasLib.imaging.margins import grown
 from HNMultiAtlasLib.imaging.masks import cropped, dice, on_grid, voxel_points
@@ -237,12 +238,12 @@ def test_a_template_s_structures_are_made_afresh_and_so_are_they_at_the_next_pla
         grid = Grid.of(made["BODY"].mask)
         voxels = {name: on_grid(one.mask, grid) for name, one in made.items()}
         prv = grown(voxels["Brainstem"], 8, grid.array_spacing)
-        assert np.array_equal(voxels["Stem_PRV"], prv) and made["Stem_PRV"].warnings == []
+        assert np.array_equal(voxels["Stem_PRV"], prv)
+        assert made["Stem_PRV"].warnings == [rules.EDITS_LOST.lower()] * (file.parent == second)
         assert voxels["BODY"][prv].all()
         for name, roi_type in ("GTVp", "GTV"), ("CTV1", "CTV"), ("PTV1", "PTV"):
             assert voxels[name].any() and made[name].roi_type == roi_type
-            (warning,) = made[name].warnings
-            assert "physician must review" in warning
+            assert "physician must review" in made[name].warnings[-1]
     assert third.array("Stem_PRV").sum() == prv.sum()
     assert third.organs["Stem_PRV"].flags == () and third.organs["PTV1"].change.volume_percent == 0
 
@@ -259,6 +260,21 @@ def test_a_body_outline_says_if_it_has_lost_its_edits(tmp_path, with_template):
         result = replan(EARLIER, EARLIER, [earlier], template=template if with_template else None)
         result.save(tmp_path / "new.seg.nrrd", overwrite=True)
         assert [one.warnings for one in read_seg_nrrd(tmp_path / "new.seg.nrrd")] == [warnings]
+
+
+def test_targets_in_dicom_are_carried_with_organs_from_a_segmentation(tmp_path):
+    write_series(tmp_path / "plan", PHANTOM.image)
+    scan, target = read_scan(tmp_path / "plan"), drawn("CTV70", "Parotid_R", "CTV")
+    write_rtstruct(tmp_path / "plan" / "plan.dcm", [target], scan)
+    rows = parse_template("name,from\nParotids,Parotid_L|Parotid_R", "site.csv")
+    organs = apply_template([drawn(n, n) for n in ("Parotid_L", "Parotid_R")], scan, rows)
+    write_seg_nrrd(tmp_path / "plan" / "organs.seg.nrrd", organs, GRID)
+    replan(scan, tmp_path / "plan").save(masks=tmp_path / "masks")
+    assert sorted(file.stem for file in (tmp_path / "masks").iterdir()) == ["CTV70", "Parotids"]
+
+    write_rtstruct(tmp_path / "plan" / "later.dcm", [target], scan)
+    [note] = replan(scan, tmp_path / "plan").save(tmp_path / "organs.seg.nrrd")[:1]
+    assert "plan.dcm" in note and "--choose" in note
 
 
 def test_skipped_slices_are_filled_but_not_a_true_gap_in_a_target():

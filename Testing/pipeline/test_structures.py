@@ -130,7 +130,7 @@ def test_what_the_library_lacks_is_empty_and_said_to_be_until_it_is_drawn():
     found = applied("Larynx,Larynx\nBoth,Larynx|Brainstem\nEyes,Eye_L|Brainstem\nMore,Both,2")
     assert all(segment.is_empty for segment in delivered(found))
     assert remarks(found)[:4] == [
-        "Larynx is empty, as the library gave no Larynx.",
+        "Larynx is empty, as no Larynx was drawn.",
         "Both is empty, for lack of Larynx.",
         "Eyes is empty, for lack of Eye_L.",
         "More is empty, for lack of Both.",
@@ -155,6 +155,38 @@ def test_the_existing_set_gives_targets_and_its_own_body():
     alone = refreshed(found, GRID)
     assert one(alone, "Spared").is_empty
     assert remarks(alone)[0] == "Spared is empty, for lack of PTV70 and ptv_56."
+
+
+def carried(name, voxels):
+    return with_tags(draft(name, voxels), {tags.ORGAN: '""', tags.CHANGE: "null"})
+
+
+def test_the_plans_own_target_wins_over_a_carried_draft_but_not_over_an_approved_one():
+    rows, existing = template("CTV\nPTV,CTV,5"), [theirs("CTV", ball(-20))]
+    found = apply_template([carried("CTV", ball(20))], SCAN, rows, existing)
+    assert is_margin(voxels(found, "PTV"), ball(-20), 5)
+    ours = one(found, "CTV")
+    signed = with_tags(ours, {tags.REVIEW: review.approved(ours.tags, ours.name, ours.mask)})
+    with pytest.raises(InputError, match="'CTV' is drawn both here and in the set"):
+        refreshed([signed, one(found, "PTV")], GRID, existing)
+
+
+def test_a_carried_structure_stays_until_its_sources_can_make_it():
+    found = apply_template(
+        [carried("PRV", ball(20))], SCAN, template("Brainstem,Brainstem\nPRV,Brainstem,5")
+    )
+    assert np.array_equal(voxels(refreshed(found, GRID), "PRV"), ball(20))
+    assert "PRV" in unapproved(found) and "deformed from the earlier CT" in remarks(found)[1]
+    drawn = refreshed(changed(found, "Brainstem", ball(0)), GRID)
+    assert is_margin(voxels(drawn, "PRV"), ball(0), 5)
+    assert "PRV" in unapproved(drawn) and "without any edits" in remarks(refreshed(drawn, GRID))[0]
+
+
+def test_an_organ_is_known_again_by_the_name_that_the_template_gave_it():
+    rows = template("Rdzen,SpinalCord\nPRV,SpinalCord,5")
+    found = apply_template([carried("Rdzen", ball(0, 20))], SCAN, rows)
+    assert [segment.name for segment in found] == ["Rdzen", "PRV"]
+    assert is_margin(voxels(found, "PRV"), ball(0, 20), 5)
 
 
 @pytest.mark.parametrize(

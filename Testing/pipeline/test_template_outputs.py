@@ -46,7 +46,7 @@ Larynx,Larynx,,,,
 GTVp,,,,#FF0000,GTV
 """
 NAMES = ["BODY", "Cord", "Cord_PRV05", "Parotids", "Parotids-PTV", "Larynx", "GTVp"]
-LACKING = "Larynx is empty, as the library gave no Larynx."
+LACKING = "Larynx is empty, as no Larynx was drawn."
 
 
 def drawn(name):
@@ -94,7 +94,7 @@ def test_every_output_has_the_templates_structures(scan, clinic, tmp_path, capsy
     assert np.array_equal(build.array(sitk.ReadImage("m/Parotids-PTV.nrrd")), spared)
     written = pydicom.dcmread("rs.dcm")
     assert written.RTROIObservationsSequence[1].RTROIInterpretedType == "EXTERNAL"
-    assert "the library gave no Larynx" in written.StructureSetROISequence[-2].ROIDescription
+    assert "no Larynx was drawn" in written.StructureSetROISequence[-2].ROIDescription
     assert not shutil.which("dciodvfy") or dciodvfy_errors("rs.dcm") == []
     assert [s.SegmentLabel for s in pydicom.dcmread("seg.dcm").SegmentSequence] == NAMES[:5]
     kept = [segment.name for segment in read_seg_nrrd(tmp_path / "a.seg.nrrd")]
