@@ -45,9 +45,6 @@ def clinician(desk):
 
     click(review.ui.correct)
     click(review.ui.shading)
-    view = slicer.util.getNode("vtkMRMLSliceNodeRed")
-    width, height, depth = view.GetFieldOfView()
-    view.SetFieldOfView(110, 110 * height / width, depth)
     hands.paint(*clinic.edge_in_red_view(desk.voxels("Parotid_L"), ct))
     for key in qt.Qt.Key_E, qt.Qt.Key_J:
         press(key)
