@@ -208,7 +208,7 @@ class _Search:
         taken, ct, source = self._choice.contours(labelled.sets), labelled.ct, labelled.source
         structures = tuple(s for one in taken for s in one.structures if s.may_be_organ)
         if not isinstance(ct, Path):
-            taken += _targets_beside(taken, labelled.sets)
+            taken = _targets_beside(taken, labelled.sets) + taken
         others = [self._choice.name(one.path) for one in labelled.sets if one not in taken]
         names = ", ".join(self._choice.name(one.path) for one in taken)
         note = f"Its contours are those of {names}, not of {', '.join(others)}: see --choose."
@@ -263,7 +263,7 @@ def _targets_beside(taken: Sequence[Contours], sets: Sequence[Contours]) -> list
     plans = [one for one in sets if one.is_dicom]
     if len(plans) != 1 or plans[0] in taken or plans[0].organs:
         return []
-    known = {spelling(structure.name) for one in taken for structure in one.structures}
+    known = {spelling(s.name) for one in taken for s in one.structures if s.may_be_organ}
     has_targets = any(is_target(s.name, s.interpreted_type) for s in plans[0].structures)
     return plans * (has_targets and known.isdisjoint(spelling(s.name) for s in plans[0].structures))
 

@@ -59,8 +59,9 @@ def unapproved(segments: Sequence[Segment]) -> list[str]:
         recipe = recipe_of(segment.tags) or Recipe("organ")
         if segment.approval or (recipe.role == "placeholder" and segment.is_empty):
             continue
-        is_deformed = tags.CHANGE in segment.tags and not recipe.made_from
-        is_changed = segment.review_state == "edited" or is_deformed or _lost_edits(segment)
+        is_changed = (
+            segment.review_state == "edited" or is_deformed(segment.tags) or _lost_edits(segment)
+        )
         if recipe.role != "derived" or segment.is_empty or is_changed:
             waiting.append(segment.name)
             continue
@@ -89,6 +90,14 @@ def remarks(segments: Sequence[Segment]) -> list[str]:
     if left_out := [segment.name for segment in segments if not _is_listed(segment)]:
         said.append(f"Not in the template, so not delivered: {', '.join(left_out)}.")
     return said
+
+
+def is_deformed(found: Mapping[str, str]) -> bool:
+    """Whether it is derived, but still has the shape that was carried from an earlier CT."""
+    recipe = recipe_of(found)
+    return bool(
+        recipe and recipe.role == "derived" and tags.CHANGE in found and not recipe.made_from
+    )
 
 
 def _lost_edits(segment: Segment) -> bool:
@@ -150,12 +159,13 @@ class _Maker:
             return _flagged(segment, ["edited by hand, so it does not follow its sources"])
 
         is_target = segment.roi_type in ("GTV", "CTV", "PTV")
-        reviews = ["a target, which a physician must review"] * is_target
-        is_carried = tags.CHANGE in segment.tags and not (segment.is_empty or recipe.made_from)
+        is_carried = is_deformed(segment.tags) and not segment.is_empty
         if missing := " and ".join(source.name for source in masks if source not in present):
             if is_carried:
                 kept = f"deformed from the earlier CT, for lack of {missing}"
-                return _flagged(segment, [kept, *reviews])
+                return _flagged(
+                    segment, [*dict.fromkeys([kept, *tags.decoded(segment.tags, tags.FLAGS, [])])]
+                )
             mask, flags = empty_mask(self.grid), [f"empty, for lack of {missing}"]
         else:
             mask = self._combined(recipe, present)
@@ -164,13 +174,17 @@ class _Maker:
         made = Imprint.of(mask)
         if not (made.shape or missing):
             flags.append("empty, as nothing is left of its sources")
-        if is_carried and (is_target or _overlap(segment.mask, mask) < ALIKE):
+        if is_carried:  # What was said of the carried shape no longer holds.
+            lost = [asdict(Finding(EDITS_LOST))] * (
+                is_target or _overlap(segment.mask, mask) < ALIKE
+            )
             segment = with_tags(
-                segment, {tags.FINDINGS: tags.encode([asdict(Finding(EDITS_LOST))])}
+                segment, {tags.FINDINGS: tags.encode(lost), tags.CHANGE: tags.encode(None)}
             )
         if _lost_edits(segment):
             flags.append(EDITS_LOST.lower())
-        flags += reviews
+        if is_target:
+            flags.append("a target, which a physician must review")
         if not made.matches(now):
             if is_edited:
                 raise InputError(
@@ -258,12 +272,8 @@ def _segment_for(source: Source, segments: Sequence[Segment]) -> Segment | None:
 
 def _overlap(first: sitk.Image, second: sitk.Image) -> float:
     box = Grid.of(first)
-    return (
-        2
-        * (on_grid(first, box) & on_grid(second, box)).sum()
-        * box.voxel_cc
-        / (volume_cc(first) + volume_cc(second))
-    )
+    shared_cc = int((on_grid(first, box) & on_grid(second, box)).sum()) * box.voxel_cc
+    return float(2 * shared_cc / (volume_cc(first) + volume_cc(second)))
 
 
 def _all_match(now: Sequence[Imprint], then: Sequence[Imprint]) -> bool:

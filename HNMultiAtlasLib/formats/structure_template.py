@@ -50,6 +50,10 @@ class Row:
         return len(self.parts) == 1 and not (self.margin_mm or self.minus)
 
     @property
+    def is_derived(self) -> bool:
+        return bool(self.parts) and not self.is_plain
+
+    @property
     def is_body(self) -> bool:
         return self.is_plain and spelling(self.parts[0]) == spelling(EXTERNAL)
 

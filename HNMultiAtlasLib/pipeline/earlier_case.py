@@ -11,6 +11,7 @@ from HNMultiAtlasLib.anatomy.purposes import known_organ
 from HNMultiAtlasLib.formats import tags
 from HNMultiAtlasLib.formats.case import FILLED, Case, Structure, moved_to, notes_on, with_note
 from HNMultiAtlasLib.formats.case_search import find_cases
+from HNMultiAtlasLib.formats.derived import is_deformed
 from HNMultiAtlasLib.formats.fingerprint import is_scan_of
 from HNMultiAtlasLib.formats.scan import Scan, read_scan
 from HNMultiAtlasLib.formats.seg_nrrd_reader import read_seg_nrrd
@@ -77,7 +78,10 @@ def structures_of(case: Case) -> dict[str, Structure]:
             key = f"{name} ({copy})"
         taken.add(key.casefold())
         roi_type = structure.interpreted_type or tags.decoded(structure.tags, tags.ROI_TYPE, "")
-        found[key] = replace(structure, interpreted_type=roi_type.upper())
+        marks = dict(structure.tags)
+        if is_deformed(marks):  # Its recipe made nothing, so it is carried like any other shape.
+            del marks[tags.STRUCTURE]
+        found[key] = replace(structure, interpreted_type=roi_type.upper(), tags=marks)
     return found
 
 

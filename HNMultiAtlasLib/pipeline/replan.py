@@ -49,6 +49,8 @@ NOT_MADE = "Its sources give nothing"
 LEAST_LIKENESS = 0.8  # docs/benchmarks.md has the figures on either side
 EDITED_BODY_CC = 1.0  # Rounding the CT's values changes less.
 
+_Jobs = dict[str, tuple[Structure, sitk.Image | None]]  # each with its earlier mask
+
 
 def replan(
     ct: Ct,
@@ -84,9 +86,7 @@ def replan(
     new, before = in_parallel(
         lambda job: _prepared(*job), [(scan, "new"), (earlier_scan, "earlier")]
     )
-    grid, structures = Grid.of(earlier_scan.image), to_carry(case, template)
-    # One at a time, since the structures of a file share what was read of it.
-    reading = meanwhile(lambda: {k: (one, read_whole(one, grid)) for k, one in structures.items()})
+    reading = meanwhile(lambda: _read(to_carry(case, template), Grid.of(earlier_scan.image)))
     registration = register(new.body, before.body, progress.part(0.3, 0.75))
     if registration.likeness < LEAST_LIKENESS:
         raise InputError(
@@ -95,14 +95,16 @@ def replan(
         )
     carrier, jobs = Carrier(new, before, registration), reading.result()
 
+    remade = {row.name.casefold() for row in template.rows if row.is_derived} if template else ()
+
     def result_of(key: str) -> OrganResult:
         structure, mask = jobs[key]
         carried = _carried(carrier, structure, mask, scan, earlier_scan)
-        return _described(
-            key,
-            structure,
-            Carried(carried.mask) if _is_derived_by(template, structure) else carried,
-        )
+        if structure.name.casefold() in remade:
+            carried = replace(
+                carried, findings=tuple(f for f in carried.findings if f.kind != MARGIN)
+            )
+        return _described(key, structure, carried)
 
     found = in_parallel(result_of, list(jobs), progress.part(0.8, 1), "Carrying the structures")
     organs = dict(zip(jobs, found, strict=True))
@@ -132,11 +134,15 @@ def to_carry(case: Case, template: StructureTemplate | None) -> dict[str, Struct
     }
 
 
-def _is_derived_by(template: StructureTemplate | None, structure: Structure) -> bool:
-    return any(
-        row.name.casefold() == structure.name.casefold() and row.parts and not row.is_plain
-        for row in (template.rows if template else ())
-    )
+def _read(structures: Mapping[str, Structure], grid: Grid) -> _Jobs:
+    """One at a time, since the structures of a file share what was read of it."""
+    jobs = {key: (one, read_whole(one, grid)) for key, one in structures.items()}
+    drawn = {one.name.casefold() for one, mask in jobs.values() if mask is not None}
+    return {
+        key: (one, mask)
+        for key, (one, mask) in jobs.items()
+        if mask is not None or one.name.casefold() not in drawn  # a placeholder for another file's
+    }
 
 
 def _prepared(scan: Scan, which: str) -> Prepared:
@@ -173,7 +179,7 @@ def _edits_to_body(mask: sitk.Image | None, earlier: Scan) -> tuple[Finding, ...
 
 def _remade(
     organs: Mapping[str, OrganResult],
-    earlier: Mapping[str, tuple[Structure, sitk.Image | None]],
+    earlier: _Jobs,
     carrier: Carrier,
     grid: Grid,
 ) -> dict[str, OrganResult]:

@@ -70,6 +70,11 @@ class _Layout:
         self.provenance = {tags.PROVENANCE: ours.get(tags.PROVENANCE, software)}
 
     def of(self, template: StructureTemplate) -> list[Segment]:
+        for row in template.rows:  # What was carried under a derived row's name is that row's.
+            if row.is_derived and not named(row.name, map(Source, row.parts)):
+                for one in filter(_is_carried_shape, self.given):
+                    if one.name.casefold() == row.name.casefold():
+                        self.organs[one.id] = ""
         # Drawn things first, so that a recipe records the name that its source ends up with.
         for number, row in enumerate(template.rows):
             if taken := self._drawn(row, template.rows[:number]):
@@ -120,7 +125,7 @@ class _Layout:
         # A draft that was carried from an earlier CT holds nobody's work, so it gives way.
         first_time = replace(recipe, made=Imprint.of(segment.mask)) if segment.is_draft else recipe
         before = recipe_of(segment.tags) or first_time
-        is_same = _rule(before) == _rule(recipe)
+        is_same = _is_same_rule(before, recipe)
         return segment, replace(recipe, made=before.made, made_from=before.made_from * is_same)
 
     def _source(self, name: str, earlier: Sequence[Row]) -> Source:
@@ -202,7 +207,8 @@ class _Layout:
 
     def _left_over(self, segment: Segment) -> Segment:
         """What a person drew is still delivered, unless it is an organ. All that was carried is."""
-        if _is_carried_shape(segment):
+        is_replaced = any(row.name.casefold() == segment.name.casefold() for row in self.ids)
+        if _is_carried_shape(segment) and not is_replaced:
             return segment
         recipe = recipe_of(segment.tags) or (Recipe("organ") if self.organs[segment.id] else None)
         if recipe is None or (recipe.role == "placeholder" and not segment.is_empty):
@@ -210,6 +216,13 @@ class _Layout:
         return with_tags(segment, {tags.STRUCTURE: replace(recipe, is_listed=False).tag})
 
 
-def _rule(recipe: Recipe) -> tuple[object, ...]:
-    ids = ([source.id or source.name for source in some] for some in (recipe.parts, recipe.minus))
-    return recipe.margin_mm, *ids
+def _is_same_rule(first: Recipe, second: Recipe) -> bool:
+    """Renaming keeps a source's ID, and re-planning its name."""
+    lists = (first.parts, second.parts), (first.minus, second.minus)
+    return first.margin_mm == second.margin_mm and all(
+        len(ours) == len(theirs)
+        and all(
+            a.name == b.name or (a.id and a.id == b.id) for a, b in zip(ours, theirs, strict=True)
+        )
+        for ours, theirs in lists
+    )

@@ -92,10 +92,6 @@ def bring_in(result: Result, volume: Node, node: Node | None = None) -> Delivery
     segmentation.SetSourceRepresentationName(segments.LABELMAP)
     written, spared = {}, []
     with slicer.util.NodeModify(node):
-        if "replan" in result.provenance:  # The drafts of another earlier plan must not stay.
-            for one in segments.segment_ids(node):
-                if segmentation.GetSegment(one).HasTag(tags.CHANGE) and is_untouched(node, one):
-                    segmentation.RemoveSegment(one)
         for made in segments_of(result):
             others = (one for one in segments.segment_ids(node) if one not in written)
             earlier = [one for one in others if _is_organ(node, one, made)]
@@ -115,7 +111,13 @@ def bring_in(result: Result, volume: Node, node: Node | None = None) -> Delivery
                 segment, segmentation.GenerateUniqueSegmentID(made.id), following
             )
             written[segmentation.GetSegmentIdBySegment(segment)] = result.organs[made.id]
-    return Delivery(node, volume, written, tuple(spared), result.notes)
+    notes = result.notes
+    if "replan" in result.provenance:
+        rest = [segmentation.GetSegment(i) for i in segments.segment_ids(node) if i not in written]
+        carried = [one.GetName() for one in rest if one.HasTag(tags.CHANGE)]
+        if left := ", ".join(name for name in carried if name not in spared):
+            notes += (f"Left from the last re-plan, so delete any that you do not want: {left}.",)
+    return Delivery(node, volume, written, tuple(spared), notes)
 
 
 def put_on(node: Node, volume: Node) -> None:

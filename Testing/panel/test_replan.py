@@ -74,7 +74,7 @@ def test_a_differing_id_is_refused_until_it_is_overruled_for_that_ct(
     assert not contour.ui.samePatient.isChecked()
 
 
-def test_replanning_from_another_plan_leaves_no_draft_of_the_first(user, ct, later, masks):
+def test_replanning_from_another_plan_names_what_is_left_of_the_first(user, ct, later, masks):
     contour, old = (
         user.section("Contour"),
         {"Lt Parotid": masks["Parotid_L"], "GTV_old": masks["GTVp"]},
@@ -87,7 +87,8 @@ def test_replanning_from_another_plan_leaves_no_draft_of_the_first(user, ct, lat
         user.choose(contour.ui.earlier, plan)
         user.click(contour.ui.apply)
         assert user.wait(contour) == ""
-    assert {row.name for row in user.session.rows} == set(masks)
+    assert {row.name for row in user.session.rows} == {"Lt Parotid", "GTV_old", "GTVp"}
+    assert user.session.remark.endswith("do not want: GTV_old.")
 
 
 def test_a_folder_can_be_the_earlier_case(user, host, phantom, later, masks, asked, tmp_path):

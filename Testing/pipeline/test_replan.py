@@ -262,11 +262,32 @@ def test_a_body_outline_says_if_it_has_lost_its_edits(tmp_path, with_template):
         assert [one.warnings for one in read_seg_nrrd(tmp_path / "new.seg.nrrd")] == [warnings]
 
 
+def test_a_margin_without_its_source_keeps_its_shape_and_warnings_through_two_plans(tmp_path):
+    rows = parse_template("name,from,margin mm\nCTV70\nPTV70,CTV70,5", "site.csv")
+    short, segments = (
+        Scan(PHANTOM.image[:, :, : slice_of("Brainstem")]),
+        [drawn("PTV70", "Brainstem")],
+    )
+    for earlier in EARLIER, short:
+        replan(short, earlier, segments, template=rows).save(
+            tmp_path / "a.seg.nrrd", overwrite=True
+        )
+        _, target = segments = read_seg_nrrd(tmp_path / "a.seg.nrrd")
+        assert not target.is_empty and {flags.CUT, rules.TARGET} < {f.kind for f in target.findings}
+
+
+def test_a_renamed_source_is_no_lost_edit(tmp_path):
+    rows = parse_template("name,from,margin mm\nStem,Brainstem\nPTV,Stem,5", "site.csv")
+    plan = apply_template([drawn("Brainstem", "Brainstem")], EARLIER, rows)
+    notes = replan(EARLIER, EARLIER, plan, template=rows).save(tmp_path / "a.seg.nrrd")
+    assert notes == ("PTV is a target, which a physician must review.",)
+
+
 def test_targets_in_dicom_are_carried_with_organs_from_a_segmentation(tmp_path):
     write_series(tmp_path / "plan", PHANTOM.image)
     scan, target = read_scan(tmp_path / "plan"), drawn("CTV70", "Parotid_R", "CTV")
     write_rtstruct(tmp_path / "plan" / "plan.dcm", [target], scan)
-    rows = parse_template("name,from\nParotids,Parotid_L|Parotid_R", "site.csv")
+    rows = parse_template("name,from\nParotids,Parotid_L|Parotid_R\nCTV70", "site.csv")
     organs = apply_template([drawn(n, n) for n in ("Parotid_L", "Parotid_R")], scan, rows)
     write_seg_nrrd(tmp_path / "plan" / "organs.seg.nrrd", organs, GRID)
     replan(scan, tmp_path / "plan").save(masks=tmp_path / "masks")

@@ -182,6 +182,16 @@ def test_a_carried_structure_stays_until_its_sources_can_make_it():
     assert "PRV" in unapproved(drawn) and "without any edits" in remarks(refreshed(drawn, GRID))[0]
 
 
+@pytest.mark.parametrize(
+    "row", ["SpinalCanal,SpinalCord,5", "Cord,SpinalCord,5", "SpinalCord,SpinalCord,5"]
+)
+def test_a_derived_row_with_an_organs_name_is_delivered_once_after_a_replan(row):
+    name = row.split(",")[0]
+    plan = {name: ball(0, 20, 9), "SpinalCord": ball(0, 20)}
+    found = delivered(apply_template([carried(*s) for s in plan.items()], SCAN, template(row)))
+    assert is_margin(voxels(found, name), ball(0, 20), 5)
+
+
 def test_an_organ_is_known_again_by_the_name_that_the_template_gave_it():
     rows = template("Rdzen,SpinalCord\nPRV,SpinalCord,5")
     found = apply_template([carried("Rdzen", ball(0, 20))], SCAN, rows)
