@@ -255,33 +255,38 @@ def set_limits(
 
 
 def store_verdicts(path: Path, verdicts: Mapping[str, Mapping[str, Verdict]]) -> Library:
-    """Keeps them by method and organ. Of verdicts from enough patients, too few replace only an
-    outdated pass.
+    """Keeps them by method and organ.
 
     The revision is marked as commissioned if a method was scored on every organ, and one passed.
     """
 
-    def is_firm(verdict: Verdict) -> bool:
-        return verdict.patients >= verdict.limit.patients
+    def passes(by_method: Mapping[str, Mapping[str, Verdict]]) -> set[int]:
+        return {
+            v.revision for own in by_method.values() for v in own.values() if v.outcome == "pass"
+        }
 
     with editing(path) as library:
         stored, marked = dict(library.manifest.verdicts), library.manifest.commissioned
         for method, found in verdicts.items():
             old = stored.get(method, {})
-            firmer = {
-                organ: old[organ]
-                for organ in old.keys() & found
-                if is_firm(old[organ]) > is_firm(found[organ])
-                and (
-                    old[organ].outcome == "fail" or not changes_since(library, old[organ].revision)
-                )
-            }
+            kept = {o: old[o] for o in old.keys() & found if _outweighs(old[o], found[o], library)}
             if found:
-                stored[method] = {**old, **found, **firmer}
+                stored[method] = {**old, **found, **kept}
             passed = next((v for v in found.values() if v.outcome == "pass"), None)
             if passed and found.keys() >= library.at_revision(passed.revision).organs.keys():
                 marked = passed.revision
+        if marked in passes(library.manifest.verdicts) and not passes(stored):
+            marked = None
         return amend(changed(library, verdicts=stored, commissioned=marked))
+
+
+def _outweighs(old: Verdict, new: Verdict, library: Library) -> bool:
+    """A run on too few patients ends neither a failure nor the pass of an unchanged library."""
+    if new.patients >= new.limit.patients:
+        return False
+    if old.outcome == "pass":
+        return not changes_since(library, old.revision)
+    return old.outcome == "fail" and (new.outcome != "fail" or old.patients > new.patients)
 
 
 def mark_commissioned(path: Path, revision: int | None = None) -> Library:

@@ -133,6 +133,13 @@ def _mislabelled_pair(atlas: Atlas, library: Library) -> list[str]:
 
 
 READING_SHARE, CHECKED_BY = 0.1, 0.15
+_IS_TAKEN = (
+    "Its scan is in the library already, as case {}: to change that case's contours, add this "
+    "one with --replace."
+)
+_IS_WAITING = (
+    "Its scan is in the library already, and waits as case {}: accept or reject that first."
+)
 
 
 @dataclass(frozen=True)
@@ -240,9 +247,11 @@ class Intake:
         old = library.manifest
         by_scan = {record.scan: record for record in old.cases}
         waiting = {record.scan: record for record in old.offers}
-        # A case that was held back gives way to a new export of it.
-        offered = tuple(r for r in old.offers if r.began_as_ours or not r.doubts)
-        taken = {r.scan: r.id for r in (offered if replace_scans else offered + old.cases)}
+        # A case that was held back gives way to a new export of it. A clinician's offer does not.
+        offered = [r for r in old.offers if r.began_as_ours or not r.doubts]
+        taken = {} if replace_scans else {r.scan: _IS_TAKEN.format(r.id) for r in old.cases}
+        taken |= {r.scan: _IS_WAITING.format(r.id) for r in offered}
+        fixed = {*taken, *(case.record.scan for case in stored.values())}
         copies = []
         # Of two sets of contours for one scan, the sound one comes first and is taken.
         for index, case in sorted(stored.items(), key=lambda item: bool(item[1].record.doubts)):
@@ -251,21 +260,27 @@ class Intake:
             try:
                 refuse_mixing(old, case.is_phantom)
                 if record.scan in taken:
-                    raise InputError(
-                        f"Its scan is in the library already, as case {taken[record.scan]}: to"
-                        " change that case's contours, add this one with --replace."
-                    )
+                    raise InputError(taken[record.scan])
             except InputError as error:
                 self._skip(index, str(error))
                 continue
             # Contours that are in the library already were accepted then.
             is_held = bool(record.doubts) and all(record.id != r.id for r in old.cases)
-            taken[record.scan] = record.id
+            taken[record.scan] = _IS_TAKEN.format(record.id)
+            notes, original = self._cases[index].notes + case.notes + record.notes, case.copy_of
+            earlier = by_scan.get(record.scan)
+            # An exported case may be cropped anew, and so come back as another scan.
+            if original and original.scan not in fixed and not (is_held or earlier):
+                earlier = by_scan.pop(original.scan, None) or waiting.pop(original.scan, None)
+            if earlier:
+                record = _in_place_of(earlier, record)
+                notes += ("It stays excluded.",) * record.excluded
             waiting.pop(record.scan, None)
             (waiting if is_held else by_scan)[record.scan] = record
             key.origins[record.id] = Origin(report.source, patient_id, record.patient)
-            notes = self._cases[index].notes + case.notes + record.notes
-            if (original := case.copy_of) and original.scan != record.scan:
+            if earlier and earlier.scan != record.scan:
+                notes += (f"It replaces case {earlier.id}, whose scan it is a copy of.",)
+            elif original and original.scan != record.scan:
                 copies.append((original.scan, record.scan))
                 notes += (f"It is a copy of the scan of case {original.id}: they are one patient.",)
             elif other := _other_scan(record, by_scan.values()):
@@ -287,6 +302,16 @@ class Intake:
 
     def _skip(self, index: int, problem: str) -> None:
         self.reports[index] = replace(self.reports[index], id=None, problem=problem, notes=())
+
+
+def _in_place_of(earlier: CaseRecord, record: CaseRecord) -> CaseRecord:
+    """Plain masks do not say that they began as ours."""
+    return replace(
+        record,
+        patient=earlier.patient,
+        began_as_ours=record.began_as_ours or earlier.began_as_ours,
+        excluded=earlier.excluded and earlier.id == record.id,
+    )
 
 
 def _other_scan(record: CaseRecord, cases: Iterable[CaseRecord]) -> CaseRecord | None:

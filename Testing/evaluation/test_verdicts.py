@@ -95,6 +95,13 @@ def test_neither_one_good_case_nor_a_mark_by_hand_hides_a_failure(library):
     assert library_standing(marked).endswith("marked as commissioned, with no verdicts.")
 
 
+def test_a_failure_outlives_a_smaller_run_and_takes_the_mark_with_it(library):
+    record(library, [POOR] * 9)
+    assert organ_standings(record(library, [GOOD]))["Brainstem"][0] == "fail"
+    assert record(library, [GOOD] * 10).manifest.commissioned == 1
+    assert record(library, [POOR] * 10).manifest.commissioned is None
+
+
 def test_a_pass_does_not_outlive_the_finding_that_two_patients_are_one(library):
     record(library, [GOOD] * 10)
     assert organ_standings(record(library, [GOOD] * 9))["Brainstem"][0] == "pass"

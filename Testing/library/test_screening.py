@@ -111,6 +111,41 @@ def test_a_corrected_export_takes_the_place_of_the_one_held_back(library, newcom
     assert ids(done.library) == [*ids(library), done.cases[0].id]
 
 
+def test_a_copy_replaces_its_original_when_asked_to(library, tmp_path):
+    copy = write_case(tmp_path / "new", *spoilt.cropped_copy(*subject(1)))
+    done = add_cases(library.path, copy, replace_scans=True)
+    assert done.cases[0].notes == (
+        f"It replaces case {ids(library)[1]}, whose scan it is a copy of.",
+    )
+    assert set(ids(done.library)) ^ set(ids(library)) == {ids(library)[1], done.cases[0].id}
+    assert done.library.manifest.cases[-1].patient == ids(library)[1]
+
+
+def test_adding_a_case_again_does_not_end_its_exclusion_or_its_mark_as_ours(library, tmp_path):
+    cases = list(library.manifest.cases)
+    cases[1] = replace(cases[1], excluded=True, began_as_ours=True)
+    commit(changed(library, cases=tuple(cases)), "Excluded")
+    done = add_cases(library.path, write_case(tmp_path / "new", *subject(1)), replace_scans=True)
+    assert (
+        done.library.manifest.cases[1] == cases[1] and "It stays excluded." in done.cases[0].notes
+    )
+
+
+def test_an_organ_that_the_library_lacks_is_compared_among_the_new_cases(library, tmp_path):
+    without = [
+        replace(c, organs=tuple(o for o in c.organs if o != "Parotid_L"))
+        for c in library.manifest.cases
+    ]
+    commit(changed(library, cases=tuple(without)), "Without that gland")
+    for case in without:
+        (library.path / "sketches" / f"{case.id}.npz").unlink()
+    new = [subject(5), subject(6), spoilt.shifted(*subject(7), (0, 0, -20), ["Parotid_L"])]
+    for number, case in enumerate(new):
+        write_case(tmp_path / "new" / str(number), *case)
+    *sound, wrong = add_cases(library.path, tmp_path / "new").cases
+    assert "from its place in the others" in wrong.doubts[0] and not any(c.doubts for c in sound)
+
+
 def test_another_protocol_is_noted_and_votes(library, newcomer, tmp_path):
     done = add_cases(library.path, write_case(tmp_path / "new", *spoilt.shortened(*newcomer)))
     [note] = done.library.manifest.cases[-1].notes

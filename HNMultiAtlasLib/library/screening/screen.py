@@ -1,5 +1,6 @@
 """Puts the checks together for the cases that are about to enter a library."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -49,11 +50,13 @@ def screen(
     def patient(case: CaseRecord) -> str:
         return patient(originals[case]) if case in originals else case.patient
 
-    # The library sets the standard. A first build has only its own cases to go by.
-    standard = [case for case in manifest.included if case in sketches]
-    if len(standard) < PEERS_FOR_SIZE:
-        standard += [case for case in new if case in sketches and not looked[case][0]]
-    by_patient = {patient(case): sketches[case] for case in reversed(standard)}
+    # The library sets the standard. For an organ that it lacks, there are only the new cases.
+    standard = {patient(c): sketches[c] for c in reversed(manifest.included) if c in sketches}
+    counts = Counter(name for sketch in standard.values() for name in sketch.ends)
+    known = {name for name, count in counts.items() if count >= PEERS_FOR_SIZE}
+    sound = [case for case in new if case in sketches and not looked[case][0]]
+    by_patient = {patient(case): sketches[case].without(known) for case in reversed(sound)}
+    by_patient |= standard
     found = []
     for case in new:
         peers = [sketch for other, sketch in by_patient.items() if other != patient(case)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,11 @@ class Sketch:
     @property
     def tones(self) -> np.ndarray:
         return (self.picture.astype(np.float32) - 1) / _LEVELS
+
+    def without(self, organs: Set[str]) -> Sketch:
+        ends = {name: value for name, value in self.ends.items() if name not in organs}
+        volumes = {name: value for name, value in self.volumes.items() if name not in organs}
+        return Sketch(self.picture, ends, volumes)
 
     @property
     def mirrored(self) -> Sketch:
