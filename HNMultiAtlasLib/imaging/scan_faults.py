@@ -1,5 +1,7 @@
 """What a scan shows of its own faults, with no atlas: its edges, lost slices and shading."""
 
+from dataclasses import replace
+
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
@@ -11,6 +13,8 @@ from HNMultiAtlasLib.imaging.grid import Grid
 AIR_HU, TISSUE_HU, SOLID_HU = -900, -500, -200
 UNCHANGED_HU = 2.0  # less than any scanner's noise
 WALL_HEIGHT_MM, WALL_AREA_MM2 = 15.0, 1800.0
+RIM_MM = 2.0  # An averaged voxel may straddle the edge.
+TALL_WALL_MM, BARE_BONE_HU, BARE_BONE_MM2 = 45.0, 250, 150.0
 WALL_REACH_MM = 10.0  # The alignment squeezes an organ into what is left, and may stop short.
 ROUGH, ROUGH_AMONG_MM = 1.25, 90.0  # times the slices around
 SHORTEST_FILLING_MM = 5.5  # A scan that was resampled to thinner slices has shorter runs all over.
@@ -31,7 +35,7 @@ class ScanFaults:
         self._body, self._grid = body, body.grid
         self._hu = sitk.GetArrayViewFromImage(body.hu)
         self._empty_slices = self._hu.max((1, 2)) < TISSUE_HU
-        self._rim = _rim(self._hu, self._grid)
+        self._rim = _rim(_blank(self._hu), self._grid)
         stride = max(round(4 / self._grid.spacing[0]), 1)
         sample = self._hu[:, ::stride, ::stride].astype(np.float32)
         self._lost = _filled_in(sample, self._grid.spacing[2]) | _in_gaps(body)
@@ -86,17 +90,41 @@ class ScanFaults:
         return bool(muscle < LEAST_MUSCLE or muscle + fat < LEAST_IN_PEAKS)
 
 
+def within_view(body: Body) -> Body:
+    """With what lies beyond a cut by the field of view as not scanned, though it shows air.
+
+    An alignment would take the cut for skin, and squeeze every organ away from it.
+    """
+    hu, grid = sitk.GetArrayViewFromImage(body.hu), body.grid
+    blank = _blank(hu)
+    rim, wall, bone = _rim(blank, grid), np.zeros_like(blank), np.zeros(blank.shape)
+    run = np.ones((round(TALL_WALL_MM / grid.spacing[2]) + 1, 1), bool)
+    wall[rim] = ndimage.binary_opening(hu[:, rim] > SOLID_HU, run).any(0)
+    bone[rim] = (hu[:, rim] > BARE_BONE_HU).sum(0) * grid.spacing[0] * grid.spacing[2]
+    # A back or an arm is upright too, but only a cut lays bone bare.
+    pieces, _ = ndimage.label(wall, np.ones((3, 3)))
+    wall &= np.bincount(pieces.ravel(), bone.ravel())[pieces] > BARE_BONE_MM2
+    if not (wall.any() and blank.any()):
+        return body
+    reach = ndimage.distance_transform_edt(~wall) - ndimage.distance_transform_edt(blank)
+    unseen = blank & (reach < RIM_MM / grid.spacing[0] + 1)
+    return replace(body, scanned=grid.image(sitk.GetArrayViewFromImage(body.scanned) * ~unseen))
+
+
 def _heights(grid: Grid) -> np.ndarray:
     """Of the slices' centres."""
     return grid.points([(*np.divide(grid.size[:2], 2), k) for k in range(grid.size[2])])[:, 2]
 
 
-def _rim(hu: np.ndarray, grid: Grid) -> np.ndarray:
-    """The pixels beside those that show air, or one and the same value, on every slice."""
+def _blank(hu: np.ndarray) -> np.ndarray:
+    """The pixels that show air, or one and the same value, on every slice."""
     shown = hu[hu.max((1, 2)) >= TISSUE_HU]
     highest = shown.max(0)
-    blank = (highest < AIR_HU) | (highest - shown.min(0) <= UNCHANGED_HU)
-    width = max(round(2 / grid.spacing[0]), 1)  # An averaged voxel may straddle the edge.
+    return (highest < AIR_HU) | (highest - shown.min(0) <= UNCHANGED_HU)
+
+
+def _rim(blank: np.ndarray, grid: Grid) -> np.ndarray:
+    width = max(round(RIM_MM / grid.spacing[0]), 1)
     return ndimage.binary_dilation(blank, iterations=width, border_value=1) & ~blank
 
 

@@ -10,7 +10,7 @@ from HNMultiAtlasLib.imaging.body import Body
 from HNMultiAtlasLib.imaging.filters import regridded
 from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.imaging.grid import Grid
-from HNMultiAtlasLib.imaging.scan_faults import ScanFaults
+from HNMultiAtlasLib.imaging.scan_faults import ScanFaults, within_view
 from HNMultiAtlasLib.methods.atlases import AtlasSet
 from HNMultiAtlasLib.methods.method import Alignment
 from HNMultiAtlasLib.methods.stack import Fused, Stack
@@ -55,7 +55,8 @@ def align(
     body: Body, atlases: AtlasSet, settings: Settings, progress: Progress = SILENT
 ) -> Alignment:
     method = settings.recipe.aligner.load(atlases, settings.recipe)
-    return method.align(body, needed_organs(atlases, settings), settings.landmarks, progress)
+    organs = needed_organs(atlases, settings)
+    return method.align(within_view(body), organs, settings.landmarks, progress)
 
 
 def contour(

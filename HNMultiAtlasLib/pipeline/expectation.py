@@ -67,10 +67,11 @@ class Expectation:
         label = coarse(stack.labels.sum(0) / np.maximum(voters, 1))
         inside = hu[voting & (label >= 0.5 * label.max())]
         tones = np.where(count > 0, mean(tone(hu)), tone(target))
+        seen = coarse(stack.target_scanned) > 0.99
         return Expectation(
             grid,
             target,
-            coarse(stack.target_scanned) > 0.99,
+            seen,
             coarse(voters / len(stack.hu)),
             label,
             mean((hu > SOFT_HU[0]) & (hu < SOFT_HU[1])),
@@ -78,7 +79,9 @@ class Expectation:
             np.where(count > 0, mean(hu), target),
             np.where(count > 0, mean(hu.clip(*SOFT_HU)), target),
             np.percentile(inside if inside.size else target, (25, 50, 75)),
-            *_likenesses(tone(target), np.where(voting, tone(hu), tones), grid),
+            *_likenesses(
+                np.where(seen, tone(target), tones), np.where(voting, tone(hu), tones), grid
+            ),
         )
 
     def masses(
@@ -150,6 +153,7 @@ class Expectation:
         """
         grid = self.grid
         soft = (blur(self.soft, grid, (0, 2, 2)) > 0.9) & (blur(inside, grid, (1, 8, 8)) > 0.03)
+        soft &= self.seen
         areas = soft.sum((1, 2)) * grid.spacing[0] * grid.spacing[1]
         judged, unrest = np.flatnonzero(areas > STREAK_AREA_MM2), np.zeros(len(soft))
         if not judged.size:

@@ -4,7 +4,7 @@ import SimpleITK as sitk
 
 from HNMultiAtlasLib.imaging.body import prepare
 from HNMultiAtlasLib.imaging.grid import Grid
-from HNMultiAtlasLib.imaging.scan_faults import ScanFaults
+from HNMultiAtlasLib.imaging.scan_faults import ScanFaults, within_view
 
 GRID = Grid((90, 90, 40), (2.0, 2.0, 2.5), (-89.0, -89.0, 0.0))
 X, Y, Z = np.moveaxis(GRID.all_points(), -1, 0)
@@ -40,6 +40,13 @@ def test_a_whole_scan_has_no_fault():
 @pytest.mark.parametrize("outside", [X > 58, np.hypot(X + 20, Y) > 78], ids=["straight", "round"])
 def test_the_field_of_view_is_found_whatever_fills_it(filling, outside):
     assert cut_voxels(np.where(outside, filling, neck())).any()
+
+
+@pytest.mark.parametrize(("edge", "is_cut"), [(6, True), (58, False), (90, False)])
+def test_air_beyond_a_cut_through_bone_counts_as_not_scanned(edge, is_cut):
+    body = within_view(prepare(GRID.image(np.where(edge < X, -1024, neck()).astype(np.float32))))
+    _, scanned = body.sample(Grid((2, 1, 1), (92.0, 1.0, 1.0), (-80.0, 0.0, 50.0)))
+    assert scanned.ravel().tolist() == [True, not is_cut]
 
 
 def test_slices_of_air_after_the_last_are_the_end_of_the_scan():

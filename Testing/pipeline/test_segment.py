@@ -155,6 +155,18 @@ def test_an_organ_beyond_the_scan_is_reported_and_a_cut_one_is_flagged(case, con
     assert organs["Larynx"].flags == (flags.OUTSIDE,) and volume_cc(organs["Larynx"].mask) == 0
 
 
+def test_a_field_of_view_that_is_padded_with_air_does_not_displace_the_other_organs(
+    case, contour, clean
+):
+    hu, grid = alterations.pixels(case[0])
+    hu[grid.all_points()[..., 0] > np.median(voxel_points(case[1]["Parotid_L"])[:, 0])] = -1024
+    cut = contour(grid.image(hu), Settings(organs=("Brainstem", "Parotid_L")))
+    assert (
+        organ_dice("Brainstem", cut.organs["Brainstem"].mask, clean.organs["Brainstem"].mask) > 0.9
+    )
+    assert flags.CUT in cut.organs["Parotid_L"].flags
+
+
 @pytest.mark.parametrize("alter", EVENTS)
 def test_an_event_is_warned_of_on_its_slices(case, contour, clean, alter):
     event = alter(*case, np.random.default_rng(1))
