@@ -17,7 +17,7 @@ from HNMultiAtlasLib.imaging.external import without_holes
 from HNMultiAtlasLib.imaging.findings import Finding
 from HNMultiAtlasLib.imaging.grid import Grid
 from HNMultiAtlasLib.imaging.margins import grown, shrunk
-from HNMultiAtlasLib.imaging.masks import cropped, empty_mask, on_grid, volume_cc
+from HNMultiAtlasLib.imaging.masks import cropped, dice, empty_mask, on_grid
 from HNMultiAtlasLib.support.errors import InputError
 
 EDITS_LOST = "Made afresh, without any edits that it had"  # on an earlier CT
@@ -158,7 +158,6 @@ class _Maker:
         if is_edited and _all_match(made_from, recipe.made_from):
             return _flagged(segment, ["edited by hand, so it does not follow its sources"])
 
-        is_target = segment.roi_type in ("GTV", "CTV", "PTV")
         is_carried = is_deformed(segment.tags) and not segment.is_empty
         if missing := " and ".join(source.name for source in masks if source not in present):
             if is_carried:
@@ -176,14 +175,14 @@ class _Maker:
             flags.append("empty, as nothing is left of its sources")
         if is_carried:  # What was said of the carried shape no longer holds.
             lost = [asdict(Finding(EDITS_LOST))] * (
-                is_target or _overlap(segment.mask, mask) < ALIKE
+                segment.is_target or self._dice(segment.mask, mask) < ALIKE
             )
             segment = with_tags(
                 segment, {tags.FINDINGS: tags.encode(lost), tags.CHANGE: tags.encode(None)}
             )
         if _lost_edits(segment):
             flags.append(EDITS_LOST.lower())
-        if is_target:
+        if segment.is_target:
             flags.append("a target, which a physician must review")
         if not made.matches(now):
             if is_edited:
@@ -195,6 +194,10 @@ class _Maker:
             segment = with_tags(replace(segment, mask=mask), {tags.REVIEW: review.draft_tag(mask)})
         recorded = replace(recipe, made=made, made_from=made_from)
         return _flagged(with_tags(segment, {tags.STRUCTURE: recorded.tag}), flags)
+
+    def _dice(self, *masks: sitk.Image) -> float:
+        box = self.grid.box_around(np.vstack([Grid.of(mask).corners() for mask in masks]))
+        return dice(*(on_grid(mask, box or self.grid) for mask in masks))
 
     def _combined(self, recipe: Recipe, masks: Mapping[Source, sitk.Image]) -> sitk.Image:
         parts = [masks[source] for source in recipe.parts]
@@ -268,12 +271,6 @@ def _segment_for(source: Source, segments: Sequence[Segment]) -> Segment | None:
         if organs or (same and match_name(same.name).organ):
             return only_one(organs, source.organ)
     return same
-
-
-def _overlap(first: sitk.Image, second: sitk.Image) -> float:
-    box = Grid.of(first)
-    shared_cc = int((on_grid(first, box) & on_grid(second, box)).sum()) * box.voxel_cc
-    return float(2 * shared_cc / (volume_cc(first) + volume_cc(second)))
 
 
 def _all_match(now: Sequence[Imprint], then: Sequence[Imprint]) -> bool:

@@ -67,6 +67,10 @@ class Segment:
         return list(map(str, self.findings))
 
     @property
+    def is_target(self) -> bool:
+        return self.roi_type in _TARGETS
+
+    @property
     def roi_type(self) -> str:
         """Without the tag it goes by the name, since a clinician may have drawn a target."""
         start = self.name[:3].upper()

@@ -58,9 +58,7 @@ class ScanFaults:
         rim = self._rim[rows, columns]
         walls = np.zeros((len(self._hu), *rim.shape), bool)
         if rim.any():
-            run = np.ones((round(WALL_HEIGHT_MM / box.spacing[2]) + 1, 1), bool)
-            solid = self._hu[:, rows, columns][:, rim] > SOLID_HU
-            walls[:, rim] = ndimage.binary_opening(solid, run)
+            walls[:, rim] = _upright(self._hu[:, rows, columns][:, rim], WALL_HEIGHT_MM, box)
         wall_points = around.points(np.argwhere(walls[slices])[:, ::-1])
         near = np.zeros(mask.shape, bool)
         if len(wall_points) * box.spacing[0] * box.spacing[2] > WALL_AREA_MM2:
@@ -98,8 +96,7 @@ def within_view(body: Body) -> Body:
     hu, grid = sitk.GetArrayViewFromImage(body.hu), body.grid
     blank = _blank(hu)
     rim, wall, bone = _rim(blank, grid), np.zeros_like(blank), np.zeros(blank.shape)
-    run = np.ones((round(TALL_WALL_MM / grid.spacing[2]) + 1, 1), bool)
-    wall[rim] = ndimage.binary_opening(hu[:, rim] > SOLID_HU, run).any(0)
+    wall[rim] = _upright(hu[:, rim], TALL_WALL_MM, grid).any(0)
     bone[rim] = (hu[:, rim] > BARE_BONE_HU).sum(0) * grid.spacing[0] * grid.spacing[2]
     # A back or an arm is upright too, but only a cut lays bone bare.
     pieces, _ = ndimage.label(wall, np.ones((3, 3)))
@@ -109,6 +106,12 @@ def within_view(body: Body) -> Body:
     reach = ndimage.distance_transform_edt(~wall) - ndimage.distance_transform_edt(blank)
     unseen = blank & (reach < RIM_MM / grid.spacing[0] + 1)
     return replace(body, scanned=grid.image(sitk.GetArrayViewFromImage(body.scanned) * ~unseen))
+
+
+def _upright(columns: np.ndarray, height_mm: float, grid: Grid) -> np.ndarray:
+    """Where these (slice, pixel) values are solid for at least this height."""
+    run = np.ones((round(height_mm / grid.spacing[2]) + 1, 1), bool)
+    return ndimage.binary_opening(columns > SOLID_HU, run)
 
 
 def _heights(grid: Grid) -> np.ndarray:

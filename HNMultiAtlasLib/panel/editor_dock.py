@@ -34,7 +34,7 @@ class EditorDock:
 
     def follow(self, node: Node | None) -> str | None:
         """Docks if the editor is open on `node`, and then returns the editor's segment."""
-        state = slicer.mrmlScene.GetSingletonNode(views.EDITOR, "vtkMRMLSegmentEditorNode")
+        state = views.editor_state()
         is_open = bool(self._window and state) and slicer.util.selectedModule() == views.EDITOR
         self._observers.removeObservers()
         if is_open:

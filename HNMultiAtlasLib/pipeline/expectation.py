@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -96,7 +97,7 @@ class Expectation:
         `densities` span the healthy organ's in this patient, since glands differ widely.
         """
         grid, ball = self.grid, _ball(self.grid, MASS_RADIUS_MM)
-        smooth, nearness = self._smooth(), blur(inside, grid, 3.0)
+        smooth, nearness = self._smooth, blur(inside, grid, 3.0)
         near = grown(inside, ONE_SIDED_REACH_MM, grid.array_spacing) if partner else nearness > 0.1
         centres = np.nonzero(near & self.seen & judged)
         floor, ceiling = _extremes(smooth, centres, ball)
@@ -122,6 +123,7 @@ class Expectation:
         found[centres] = is_mass & (ceiling < SOFT_HU[1] + 50)
         return ndimage.binary_dilation(found, ball) if found.any() else found
 
+    @cached_property
     def _smooth(self) -> np.ndarray:
         return blur(self.target.clip(SOFT_HU[0] - 50, SOFT_HU[1] + 100), self.grid, 1.0)
 
@@ -131,8 +133,8 @@ class Expectation:
             one.grid.points(ndimage.center_of_mass(one.label)[::-1]) for one in (self, partner)
         )
         mirrored = (self.grid.points(np.column_stack(voxels[::-1])) - own) * (-1, 1, 1) + other
-        theirs = values_at(blur(partner._smooth(), partner.grid, 3.0), partner.grid, mirrored)
-        return (blur(self._smooth(), self.grid, 3.0)[voxels] - theirs) * (theirs > PURE_FAT_HU)
+        theirs = values_at(blur(partner._smooth, partner.grid, 3.0), partner.grid, mirrored)
+        return (blur(self._smooth, self.grid, 3.0)[voxels] - theirs) * (theirs > PURE_FAT_HU)
 
     def hard_parts(self, inside: np.ndarray) -> np.ndarray:
         """Bone, clips or a stone in the contour, where the atlases have soft tissue."""

@@ -70,11 +70,14 @@ class _Layout:
         self.provenance = {tags.PROVENANCE: ours.get(tags.PROVENANCE, software)}
 
     def of(self, template: StructureTemplate) -> list[Segment]:
-        for row in template.rows:  # What was carried under a derived row's name is that row's.
-            if row.is_derived and not named(row.name, map(Source, row.parts)):
-                for one in filter(_is_carried_shape, self.given):
-                    if one.name.casefold() == row.name.casefold():
-                        self.organs[one.id] = ""
+        derived = {
+            row.name.casefold()
+            for row in template.rows
+            if row.is_derived and not named(row.name, map(Source, row.parts))
+        }
+        for one in filter(_is_carried_shape, self.given):
+            if one.name.casefold() in derived:  # It is that row's, even under an organ's name.
+                self.organs[one.id] = ""
         # Drawn things first, so that a recipe records the name that its source ends up with.
         for number, row in enumerate(template.rows):
             if taken := self._drawn(row, template.rows[:number]):

@@ -38,7 +38,7 @@ def check_output(node: Node | None, volume: Node) -> None:
     masks = (segments.segment_mask(node, one) for one in segments.segment_ids(node))
     if (
         placement.slices is not None
-        or node.GetParentTransformNode() is not placement.parent
+        or placement.is_parted_from(node)
         or node.GetSegmentation().GetSourceRepresentationName() != segments.LABELMAP
         or not all(mask is None or is_box_of(Grid.of(mask), placement.grid) for mask in masks)
     ):
@@ -60,10 +60,7 @@ def check_drawn_on(node: Node, volume: Node) -> None:
 
 def check_in_place(node: Node, volume: Node) -> None:
     """Refuses our contours if a transform has parted them from their CT."""
-    if (
-        segments.holds_ours(node)
-        and node.GetParentTransformNode() is not Placement.of(volume).parent
-    ):
+    if segments.holds_ours(node) and Placement.of(volume).is_parted_from(node):
         raise InputError(
             "A transform has moved the contours on the CT: in the Data module, put both under the "
             "same transform, or under none."

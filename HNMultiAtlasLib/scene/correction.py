@@ -51,7 +51,7 @@ class Correction:
                 "This scene holds no atlas draft of this organ: correct it with the editor's tools."
             )
         self._mask = segments.segment_mask(self.node, self.segment_id)
-        if self.node.GetParentTransformNode() is not Placement.of(self.volume).parent or (
+        if Placement.of(self.volume).is_parted_from(self.node) or (
             self._mask and not is_box_of(Grid.of(self._mask), ct)
         ):
             raise InputError(

@@ -114,7 +114,7 @@ def _store(node: Node, volume: Node, drafts: Mapping[str, tuple[str, sitk.Image]
 def link(node: Node, volume: Node) -> None:
     """A segmentation from a file does not know its CT, but ours hold that CT's fingerprint."""
     placement = Placement.of(volume)
-    if node.GetParentTransformNode() is placement.parent:
+    if not placement.is_parted_from(node):
         with suppress(InputError):
             check_drawn_on(node, volume)
             if placement.slices:

@@ -127,7 +127,7 @@ def read_segment(node: Node, segment_id: str, volume: Node) -> Segment:
     mask, found = mask_on(node, segment_id, placement.grid, placement.parent), segment_tags(segment)
     if mask is None:
         mask = replace(placement.grid, size=(1, 1, 1)).image(mask_voxels(None))
-    if tags.REVIEW in found and node.GetParentTransformNode() is not placement.parent:
+    if tags.REVIEW in found and placement.is_parted_from(node):
         found[tags.REVIEW] = tags.review_tag("edited", mask_voxels(mask))  # It was moved on the CT.
     red, green, blue = (round(255 * channel) for channel in segment.GetColor())
     return Segment(segment_id, segment.GetName(), (red, green, blue), mask, found, placement.grid)

@@ -55,7 +55,7 @@ class Follower:
 
     def follow(self, node: Node, volume: Node, add_to: Path | None) -> None:
         recipes, seen, problems = _derived_recipes(node), {}, {}
-        if recipes and node.GetParentTransformNode() is not Placement.of(volume).parent:
+        if recipes and Placement.of(volume).is_parted_from(node):
             recipes = {}
         for segment_id in recipes:
             inputs = _inputs(node, segment_id, recipes)

@@ -50,7 +50,7 @@ def show_contours(node: Node | None, volume: Node) -> None:
         if other is node or _is_foreign(other, volume):
             other.CreateDefaultDisplayNodes()
             other.GetDisplayNode().SetVisibility(other is node)
-    state = slicer.mrmlScene.GetSingletonNode(EDITOR, "vtkMRMLSegmentEditorNode")
+    state = editor_state()
     edited = state and state.GetSegmentationNode()
     if edited and edited is not node and _is_foreign(edited, volume):
         state.SetAndObserveSegmentationNode(None)  # A stroke would go into it unseen.
@@ -253,6 +253,11 @@ def forget_undo(node: Node) -> None:
 def undo(node: Node) -> None:
     if slicer.util.mainWindow() and _editor().segmentationNode() is node:
         _editor().undo()
+
+
+def editor_state() -> Node:
+    """The editor's parameter node, without making the editor."""
+    return slicer.mrmlScene.GetSingletonNode(EDITOR, "vtkMRMLSegmentEditorNode")
 
 
 def _editor() -> Node:

@@ -61,6 +61,10 @@ class Placement:
             return Placement(volume, grid, parent)
         return Placement(volume, slices.grid, parent, slices, tuple(order))
 
+    def is_parted_from(self, node: Node) -> bool:
+        """Whether the node lies under another transform than the CT's grid."""
+        return node.GetParentTransformNode() is not self.parent
+
     def voxels(self) -> Steps[np.ndarray]:
         """The CT on `grid`."""
         own, slices = voxels_of(self.volume.GetImageData()), self.slices
